@@ -1,0 +1,4 @@
+from regpipe.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+"""From an estimate to the run that a user gets."""
+
+from collections.abc import Callable
+from functools import cache
+
+import pyarrow as pa
+
+from regpipe.assess import tables
+from regpipe.assess.regret import find_regret
+from regpipe.assess.run import Run
+from regpipe.assess.tabulator import Tabulator
+from regpipe.maths.model import build_model
+from regpipe.plan.plan import Plan
+from regpipe.scan.scan import Scanned
+from regpipe.solve.estimate import Estimate
+from regpipe.solve.saved import SavedModel
+
+
+def assess(plan: Plan, scanned: Scanned, estimate: Estimate) -> Run:
+    design, system = plan.design, scanned.system
+    terms = design.describe_terms(system.frame)
+    tabulator = Tabulator(plan.run_id, plan.run_time, design.responses, system.frame)
+    findings, splits = find_regret(plan, scanned, estimate, [name for name, _ in terms])
+    saved = SavedModel(design, build_model(system, scanned.statistic, estimate.coefficients, estimate.covariance))
+    ready = {
+        "coefficients": tables.coefficients(tabulator, terms, system, estimate),
+        "regret": tables.regret(tabulator, findings),
+        "summary": tables.summary(tabulator, plan, scanned, estimate),
+    }
+    on_demand: dict[str, Callable[[], pa.Table | None]] = {
+        "directions": lambda: tables.directions(tabulator, [split() for split in splits]),
+        "groups": lambda: tables.groups(tabulator, design) if design.layout.by else None,
+        "effects": lambda: tables.effects(tabulator, saved.model.fitted) if design.layout.absorbed else None,
+        "path": lambda: tables.path(tabulator, estimate.path) if estimate.path else None,
+    }
+    return Run(plan.run_id, cache(lambda name: ready[name] if name in ready else on_demand[name]()), lambda: saved)

@@ -1,0 +1,146 @@
+"""`held_out` and `break`: the model against each partition, and against the best split of them."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from regpipe.assess.findings import Finding, not_computed
+from regpipe.assess.notes import Narrator
+from regpipe.maths import assemble
+from regpipe.maths.arrays import Array
+from regpipe.maths.coordinates import Coordinates
+from regpipe.maths.regret.compare import MIN_PARTITIONS_BESIDE_BREAK, Comparison, Fits, best_break, held_out
+from regpipe.maths.regret.drift import Evidence, find_drift
+from regpipe.maths.statistic import Statistic, merge
+from regpipe.maths.system import System
+from regpipe.plan.bundles import Extent, partition_capacity
+from regpipe.plan.plan import Plan
+from regpipe.scan.harvest import Part, pooled
+from regpipe.scan.scan import Scanned
+from regpipe.solve.estimate import Estimate
+
+ROWS_A_TERM = 10
+
+_ORIGIN_SAMPLE = 15
+
+
+def partition_findings(plan: Plan, scanned: Scanned, estimate: Estimate, names: list[str]) -> list[Finding]:
+    system = scanned.system
+    parts = _pool(scanned.harvest.parts, system)
+    extents, statistics = [part.extent for part in parts], [merge(part.sums) for part in parts]
+    n, dropped = np.array([own.n for own in statistics]), np.array([own.tally.dropped for own in statistics])
+    if len(parts) < 2:
+        few = f"Its {extents[0].count:,} partitions have too few rows to hold any out."
+        why = "There is only one partition." if extents[0].count == 1 else few
+        return [
+            not_computed("held_out", why, partition=str(extents[0]), n=n[0], n_dropped=dropped[0]),
+            not_computed("break", why),
+        ]
+
+    coordinates = _central_coordinates(system, statistics)
+    stack = np.empty((len(parts), system.frame.size, system.frame.size))
+    for gram, statistic in zip(stack, statistics):
+        gram[:] = assemble.gram(system.frame, statistic, coordinates.origin)[0]
+    refit = estimate.refit
+    if not refit:
+        aliased = system.frame.terms.start + np.flatnonzero(system.aliased[0])
+        stack[:, aliased] = stack[:, :, aliased] = 0
+    whole, rounding = Fits(np.empty(0), system.rss, system.rank[:, None]), negligible_loss(system)
+    comparison, residuals = held_out(
+        system.frame,
+        stack,
+        n,
+        whole,
+        rounding,
+        refit and (lambda others: coordinates.residual(refit(coordinates.moments(others)))),
+    )
+    narrator = Narrator(coordinates, names, stack, plan.job.drift_threshold)
+    columns = judged(
+        comparison, None, stack, residuals, statistics, narrator, rounding, [_pooling_note(e) for e in extents]
+    )
+    labels = np.array([str(extent) for extent in extents], object)[:, None]
+    return [
+        Finding("held_out", columns | {"partition": labels}, len(parts)),
+        _break(system, stack, n, extents, whole, rounding),
+    ]
+
+
+def negligible_loss(system: System) -> Array:
+    """For each response, a mean squared error that rounding alone can give."""
+    found, responses = system.found, slice(system.terms, None)
+    return (100 * found.floor[0, responses] + found.noise[0, responses]) / system.n[0] + 1e-300
+
+
+def judged(
+    comparison: Comparison,
+    peers: list[Evidence] | None,
+    stack: Array,
+    residuals: Array,
+    statistics: list[Statistic],
+    narrator: Narrator,
+    rounding: Array,
+    remarks: list[list[str]],
+) -> dict[str, Array]:
+    """A comparison's columns, with drift flags and notes. Without `peers`, the rows are each other's."""
+    n, dropped = np.array([own.n for own in statistics]), np.array([own.tally.dropped for own in statistics])
+    flags, notes = np.zeros(comparison.loss.shape, bool), np.empty(comparison.loss.shape, object)
+    for response in range(len(rounding)):
+        own = Evidence(
+            n, dropped, *(v[:, response] for v in (comparison.loss, comparison.relative_regret, comparison.p_value))
+        )
+        drift = find_drift(own, peers[response] if peers else own, narrator.threshold, rounding[response])
+        flags[:, response] = drift.flagged
+        for index, statistic in enumerate(statistics):
+            at, said = (index, response), []
+            if flags[at]:
+                said = narrator.note(drift, comparison, at, stack[index], residuals[index], n[index], statistic.tally)
+            if np.isnan(comparison.regret[at]):
+                said.append("too few rows to fit on their own" if n[index] else "no rows are left")
+            elif freed := comparison.freed[at]:
+                said.append(f"{freed} unseen level{'s' * (freed != 1)} fitted freely")
+            notes[at] = "; ".join(said + remarks[index]) or None
+    numbers = {name: values for name, values in asdict(comparison).items() if name != "freed"}
+    return numbers | {"n": n[:, None], "n_dropped": dropped[:, None], "drift": flags, "note": notes}
+
+
+def _pool(parts: tuple[Part, ...], system: System) -> list[Part]:
+    """Join neighbours until each has enough rows, dropped ones included, and all fit in memory."""
+    rows = [sum(statistic.n + statistic.tally.dropped for statistic in part.sums) for part in parts]
+    stride = -(-np.count_nonzero(rows) // max(partition_capacity(system.frame.size), 2))
+    pools: list[list[Part]] = [[]]
+    total = 0
+    for part, count in zip(parts, rows):
+        if count:
+            pools[-1].append(part)
+            if (total := total + count) >= ROWS_A_TERM * system.terms and len(pools[-1]) >= stride:
+                pools.append([])
+                total = 0
+    if len(pools) > 1 and total < ROWS_A_TERM * system.terms:
+        pools[-2:] = [pools[-2] + pools[-1]]
+    return [pooled(pool) if len(pool) > 1 else pool[0] for pool in pools]
+
+
+def _pooling_note(extent: Extent) -> list[str]:
+    return [f"{extent.count:,} partitions pooled"] if extent.count > 1 else []
+
+
+def _central_coordinates(system: System, statistics: list[Statistic]) -> Coordinates:
+    """About the median of the partitions' means, which one partition in the wrong unit cannot drag away."""
+    filled = [statistic for statistic in statistics if statistic.n]
+    origins = [assemble.central_origin(system.frame, own) for own in filled[:: 1 + len(filled) // _ORIGIN_SAMPLE]]
+    return Coordinates(system.frame, np.median(origins, axis=0), system.coordinates.basis)
+
+
+def _break(system: System, stack: Array, n: Array, extents: list[Extent], whole: Fits, rounding: Array) -> Finding:
+    filled = np.flatnonzero(n)
+    if not (found := best_break(system.frame, stack if n.all() else stack[filled], int(n.sum()), whole, rounding)):
+        return not_computed("break", f"It takes {2 * MIN_PARTITIONS_BESIDE_BREAK} partitions to look for one.")
+    columns = {
+        "partition": np.array([extents[index].first for index in filled[found.first_after]], object),
+        "n": n.sum(),
+        "loss": found.loss,
+        "best_loss": found.best_loss,
+        "regret": found.loss - found.best_loss,
+        "relative_regret": found.relative_regret,
+    }
+    return Finding("break", columns)

@@ -1,0 +1,163 @@
+"""Files as a stream of batches that hold just the columns of a job, under the job's names for them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from regpipe.data.columns import Selection
+from regpipe.data.files import File
+from regpipe.data.parquet import ParquetFile, flat, reading
+from regpipe.data.types import kind_of, value_type
+from regpipe.where.condition import Condition
+from regpipe.where.pruning import groups_that_may_match
+
+# In a smaller file, looking at the statistics costs more than reading the rows.
+_WORTH_PRUNING = 2**17
+
+
+@dataclass(frozen=True)
+class Share:
+    """A file, or a range of its row groups. In a table in memory, the range is of rows."""
+
+    file: File
+    size: float
+    part: range | None = None
+
+
+@dataclass(frozen=True)
+class Span:
+    """Some consecutive rows of one file."""
+
+    file: File
+    start: int
+    rows: int
+    size: float  # their share of its bytes
+
+
+@dataclass(frozen=True)
+class Batch:
+    columns: dict[str, pa.Array]
+    spans: list[Span]
+
+    @property
+    def rows(self) -> int:
+        return sum(span.rows for span in self.spans)
+
+    def by_file(self) -> Iterator["Batch"]:
+        start = 0
+        for span in self.spans:
+            yield Batch({name: array.slice(start, span.rows) for name, array in self.columns.items()}, [span])
+            start += span.rows
+
+
+class Binding:
+    """Where files of one schema keep the selected columns."""
+
+    def __init__(self, selection: Selection, schema: pa.Schema, file: File, indices: dict[str, int]) -> None:
+        self.schema, self.key_names = schema, file.keys.keys()
+        self.stored, self.keyed = selection.bind(schema, file)
+        self.keys = selection.keys
+        self.indices = {name: indices[field.name] for name, field in self.stored.items() if indices}
+        self.leaves = sorted(self.indices.values())
+        self.text = [self.indices[n] for n, field in self.stored.items() if indices and kind_of(field.type) == "text"]
+        fixed = [value_type(field.type) for field in self.stored.values() if kind_of(field.type) == "number"]
+        self.width = max([8, *(type_.bit_width // 8 for type_ in fixed)])
+
+    def batch(self, table: pa.Table, spans: list[Span]) -> Batch:
+        table = flat(table)
+        found = dict(zip(table.column_names, table.columns))
+        columns = {name: _contiguous(found[field.name]) for name, field in self.stored.items()}
+        for name, key in self.keyed.items():
+            values = self.keys[key].values([span.file.keys[key] for span in spans])
+            index = pa.array(np.repeat(np.arange(len(spans), dtype=np.int32), [span.rows for span in spans]))
+            columns[name] = pa.DictionaryArray.from_arrays(index, values, safe=False)
+        return Batch(columns, spans)
+
+
+class Reader:
+    """Joins small files and cuts large ones, so that every batch has about `batch_rows` rows."""
+
+    def __init__(
+        self, selection: Selection, condition: Condition | None, batch_rows: int, threads: bool = False
+    ) -> None:
+        self.selection, self.condition, self.batch_rows, self.threads = selection, condition, batch_rows, threads
+        self.skipped_rows, self.skipped_size = 0, 0.0
+        self._binding: Binding | None = None
+
+    def batches(self, shares: Sequence[Share]) -> Iterator[Batch]:
+        """A batch may be a view of a whole row group: let go of it before asking for the next."""
+        tables: list[pa.Table] = []
+        spans: list[Span] = []
+        rows, joining = 0, None
+
+        def joined() -> Batch:
+            nonlocal rows
+            assert joining
+            with reading(spans[0].file):
+                batch = joining.batch(pa.concat_tables(tables), spans.copy())
+            rows = 0
+            tables.clear()
+            spans.clear()
+            return batch
+
+        for share in shares:
+            for binding, table, span in self._tables(share):
+                if rows and binding is not joining:
+                    yield joined()
+                joining, rows = binding, rows + span.rows
+                tables.append(table)
+                spans.append(span)
+                del table
+                if rows >= self.batch_rows // 2:
+                    yield joined()
+        if rows:
+            yield joined()
+
+    def _tables(self, share: Share) -> Iterator[tuple[Binding, pa.Table, Span]]:
+        file = share.file
+        if file.table is not None:
+            part = share.part or range(file.table.num_rows)
+            binding = self._bind(file.table.schema, file, None)
+            yield from self._sliced(
+                binding, file.table[part.start : part.stop], file, part.start, share.size / len(part)
+            )
+            return
+        with reading(file):
+            parquet = ParquetFile(file)
+            groups: Sequence[int] = share.part or range(len(parquet.group_rows))
+            if not (rows := sum(parquet.group_rows[group] for group in groups)):
+                return
+            binding = self._bind(parquet.schema, file, parquet)
+            if self.condition and file.size >= _WORTH_PRUNING:
+                groups = groups_that_may_match(self.condition, parquet.metadata, groups, binding.indices)
+                skipped = rows - sum(parquet.group_rows[group] for group in groups)
+                self.skipped_rows += skipped
+                self.skipped_size += share.size * skipped / rows
+            leaves = binding.leaves or [0]  # with keys alone, some column must count the rows
+            for start, table in parquet.read(
+                groups, leaves, binding.text, binding.width, self.batch_rows, self.threads
+            ):
+                yield from self._sliced(binding, table, file, start, share.size / rows)
+                del table  # or it would still be held while the next is read
+
+    def _sliced(
+        self, binding: Binding, table: pa.Table, file: File, start: int, size: float
+    ) -> Iterator[tuple[Binding, pa.Table, Span]]:
+        rows = table.num_rows
+        step = -(-rows // max(1, round(rows / self.batch_rows)))
+        for offset in range(0, rows, step):
+            part = table if step == rows else table.slice(offset, step)
+            yield binding, part, Span(file, start + offset, part.num_rows, size * part.num_rows)
+
+    def _bind(self, schema: pa.Schema, file: File, parquet: ParquetFile | None) -> Binding:
+        last = self._binding
+        if last and last.key_names == file.keys.keys() and last.schema.equals(schema):
+            return last
+        self._binding = Binding(self.selection, schema, file, parquet.leaf_indices() if parquet else {})
+        return self._binding
+
+
+def _contiguous(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

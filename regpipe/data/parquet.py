@@ -1,0 +1,152 @@
+"""One Parquet file, read in bounded memory."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from regpipe.data.files import File
+from regpipe.data.location import explained, is_io_failure
+from regpipe.errors import DataError
+
+# Streaming holds about this much for each column (a dictionary, a page, their buffers). A row group that takes less
+# is cheaper to read whole, a few columns at a time.
+_STREAMING_BYTES = 2_600_000
+_COLUMNS_AT_ONCE_BYTES = 2**21
+_BUFFER = 2**16
+_REMOTE_BUFFER = 2**22
+_WHOLE_BATCH_ROWS = 2**18
+
+
+@contextmanager
+def reading(file: File) -> Iterator[None]:
+    """Name the file in whatever goes wrong with it."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError) as error:
+        if is_io_failure(error):
+            with explained("read", file):
+                raise
+        raise DataError(
+            f"{file} is damaged, or is not Parquet: {str(error).rstrip('. ')}. Rewrite or remove it."
+        ) from None
+
+
+class ParquetFile:
+    """Uses `pq.ParquetReader`, which on small files is three times as fast as the documented `pq.ParquetFile`."""
+
+    def __init__(self, file: File) -> None:
+        self.file = file
+        self._source = pa.OSFile(file.path) if file.root.is_local else file.root.filesystem.open_input_file(file.path)
+        self.reader = self.open()
+        self.metadata = self.reader.metadata
+
+    def open(self, **options: object) -> pq.ParquetReader:
+        reader = pq.ParquetReader()
+        options = {"pre_buffer": False} | options
+        # Spark's INT96 timestamps overflow nanoseconds outside the years 1678 to 2262.
+        reader.open(self._source, page_checksum_verification=True, coerce_int96_timestamp_unit="us", **options)
+        return reader
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.reader.schema_arrow
+
+    @cached_property
+    def group_rows(self) -> list[int]:
+        """Some writers leave the footer's own row count at zero."""
+        return [self.metadata.row_group(group).num_rows for group in range(self.metadata.num_row_groups)]
+
+    def leaf_indices(self) -> dict[str, int]:
+        return {".".join(path): index for index, path in enumerate(self.reader.column_paths)}
+
+    def read(
+        self,
+        groups: Sequence[int],
+        leaves: list[int],
+        text: list[int],
+        width: int,
+        batch_rows: int,
+        threads: bool = False,
+    ) -> Iterator[tuple[int, pa.Table]]:
+        """Tables of the `leaves`, each with its first row's number. `text` leaves come as dictionaries.
+
+        `width` is the bytes of the widest value.
+        """
+        remote = not self.file.root.is_local
+        for start, run, rows in self._runs(groups, batch_rows):
+            if rows * width > _STREAMING_BYTES:
+                buffer = _REMOTE_BUFFER if remote else _BUFFER
+                reader = self.open(metadata=self.metadata, read_dictionary=text, buffer_size=buffer)
+                for batch in reader.iter_batches(batch_rows, run, leaves, use_threads=threads):
+                    yield start, pa.Table.from_batches([batch])
+                    start += batch.num_rows
+                continue
+            reopen = text or remote
+            reader = (
+                self.open(metadata=self.metadata, read_dictionary=text, pre_buffer=remote) if reopen else self.reader
+            )
+            step = len(leaves) if remote or threads else max(1, _COLUMNS_AT_ONCE_BYTES // (rows * width))
+            yield start, _read_whole(reader, run, leaves, step, threads)
+
+    def _runs(self, groups: Sequence[int], batch_rows: int) -> Iterator[tuple[int, list[int], int]]:
+        """Small row groups, several at a time: the first row's number, the groups and their rows."""
+        run: list[int] = []
+        start = rows = passed = position = 0
+        for group in groups:
+            position += sum(self.group_rows[passed:group])
+            passed, size = group, self.group_rows[group]
+            if run and rows + size > batch_rows:
+                yield start, run, rows
+                run, rows = [], 0
+            if size:
+                start, rows = start if run else position, rows + size
+                run.append(group)
+        if run:
+            yield start, run, rows
+
+
+def _read_whole(reader: pq.ParquetReader, run: list[int], leaves: list[int], step: int, threads: bool) -> pa.Table:
+    if step >= len(leaves):
+        return reader.read_row_groups(run, leaves, use_threads=threads)
+    parts = [
+        flat(reader.read_row_groups(run, leaves[i : i + step], use_threads=threads))
+        for i in range(0, len(leaves), step)
+    ]
+    return pa.table(
+        [column for part in parts for column in part.columns], [name for p in parts for name in p.column_names]
+    )
+
+
+def flat(table: pa.Table) -> pa.Table:
+    """With each struct's fields as columns of their own."""
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
+def schema_and_rows(file: File) -> tuple[pa.Schema, int]:
+    if file.table is not None:
+        return file.table.schema, file.table.num_rows
+    with reading(file):
+        parquet = ParquetFile(file)
+        return parquet.schema, sum(parquet.group_rows)
+
+
+def whole_batches(file: File) -> Iterator[tuple[pa.Table, float]]:
+    """All columns as they are stored, each table with its share of the rows. An empty file gives one empty table."""
+    if file.table is not None:
+        schema, rows = file.table.schema, file.table.num_rows
+        tables = (file.table.slice(start, _WHOLE_BATCH_ROWS) for start in range(0, rows, _WHOLE_BATCH_ROWS))
+    else:
+        parquet = ParquetFile(file)
+        schema, rows, leaves = parquet.schema, sum(parquet.group_rows), parquet.metadata.num_columns
+        reader = parquet.open(metadata=parquet.metadata, buffer_size=_BUFFER if file.root.is_local else _REMOTE_BUFFER)
+        size = max(2**12, min(_WHOLE_BATCH_ROWS, 2**22 // max(leaves, 1)))
+        batches = reader.iter_batches(size, range(len(parquet.group_rows)), use_threads=False)
+        tables = (pa.Table.from_batches([batch]) for batch in batches)
+    yield from ((table, table.num_rows / rows) for table in tables) if rows else [(schema.empty_table(), 1.0)]

@@ -1,0 +1,108 @@
+"""The input as a list of files in their natural order, with their partitions and keys."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from regpipe.data.files import File, find_files
+from regpipe.data.keys import Key, infer_key, parse_keys
+from regpipe.data.location import Location, explained
+from regpipe.errors import DataError, JobError
+
+IN_MEMORY = "(table in memory)"
+
+_DIGITS = re.compile(r"(\d+)")
+
+
+@dataclass(frozen=True)
+class Source:
+    description: str
+    files: list[File]
+    keys: dict[str, Key]
+    shared: bool = True  # whether another process, or a later run, can find the same files
+
+
+def is_table(data: object) -> bool:
+    return hasattr(data, "__arrow_c_stream__")
+
+
+def find_source(data: str | list[str], skip: Location | None = None) -> Source:
+    texts = [data] if isinstance(data, str) else data
+    found = [find_files(text, skip) for text in texts]
+    if skip and (inside := next((root for root, _ in found if skip.contains(root)), None)):
+        raise JobError(f"The data in {inside} lies in `out`, {skip}. Publish to another folder.")
+    base = os.path.commonpath([root.path.lstrip("/") for root, _ in found])
+    folders: dict[str, tuple[dict[str, str | None], str]] = {}
+    files = []
+    for root, own in found:
+        start = len(base) + root.path.startswith("/") + bool(base)
+        # Keys count from the root down, and in the run of key folders that it ends with.
+        keys_start = len(re.sub(r"(/[^/]+=[^/]*)+$", "", root.path))
+        for file in own:
+            file.name = file.path[start:]
+            folder = file.path.rpartition("/")[0]
+            if folder not in folders:
+                hive = re.match(r".*=[^/]*", folder[start:])
+                folders[folder] = parse_keys(folder[keys_start:]), hive[0] if hive else ""
+            keys, partition = folders[folder]
+            file.keys, file.partition = keys | file.keys if file.keys else keys, partition or file.name
+        files += own
+    files.sort(key=_natural_order)
+    distinct: dict[object, File] = {}
+    for file in files:
+        distinct.setdefault(file.identity, file)
+    description = str(found[0][0]) if len(texts) > 3 else ", ".join(str(Location.parse(text)) for text in texts)
+    return Source(description, list(distinct.values()), _infer_keys(files))
+
+
+def _natural_order(file: File) -> list[Any]:
+    parts: list[Any] = _DIGITS.split(file.name)
+    parts[1::2] = map(int, parts[1::2])
+    parts.append(-1)
+    parts.append(file.name)
+    return parts
+
+
+def _infer_keys(files: list[File]) -> dict[str, Key]:
+    spellings: dict[str, set[str | None]] = {}
+    for file in files:
+        for name, value in file.keys.items():
+            spellings.setdefault(name, set()).add(value)
+    return {name: infer_key(values) for name, values in spellings.items()}
+
+
+@contextmanager
+def table_source(data: Any) -> Iterator[Source]:
+    """A table is read where it is. A stream can be read only once, so it goes to a private temporary file."""
+    try:
+        stream = pa.RecordBatchReader.from_stream(data)
+        table = stream.read_all() if hasattr(data, "__len__") else None
+    except (pa.ArrowException, ValueError) as error:
+        raise DataError(f"The table cannot be read as Arrow: {error}") from None
+    if table is not None:
+        file = File(Location.parse("/"), IN_MEMORY, table.get_total_buffer_size(), "", None, "table.parquet", "table")
+        file.table = table
+        yield Source(IN_MEMORY, [file], {}, shared=False)
+        return
+    with tempfile.TemporaryDirectory(prefix="regpipe-") as folder:
+        with explained("spool the stream to", folder):
+            _spool(stream, f"{folder}/table.parquet")
+        yield Source(IN_MEMORY, find_source(folder).files, {}, shared=False)
+
+
+def _spool(stream: pa.RecordBatchReader, path: str) -> None:
+    with pq.ParquetWriter(path, stream.schema, compression="none", use_dictionary=False) as writer:
+        pending, size = [], 0
+        for batch in stream:
+            pending.append(batch)
+            if (size := size + batch.nbytes) > 2**24:
+                writer.write_table(pa.Table.from_batches(pending))
+                pending, size = [], 0
+        writer.write_table(pa.Table.from_batches(pending, stream.schema))

@@ -1,0 +1,155 @@
+"""From Arrow's types to numbers and labels. Each file is widened on its own."""
+
+import json
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from regpipe.maths.arrays import ROUNDOFF, Array
+from regpipe.maths.labels import Labels
+
+Kind = Literal["null", "number", "text", "date", "timestamp", "duration", "time", "unusable"]
+
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_TEXT = {pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view()}
+
+
+def value_type(type_: pa.DataType) -> pa.DataType:
+    if isinstance(type_, pa.BaseExtensionType):
+        return value_type(type_.storage_type)
+    return type_.value_type if types.is_dictionary(type_) else type_
+
+
+def kind_of(type_: pa.DataType) -> Kind:
+    type_ = value_type(type_)
+    if types.is_floating(type_) or types.is_integer(type_) or types.is_decimal(type_) or types.is_boolean(type_):
+        return "number"
+    if type_ in _TEXT or types.is_fixed_size_binary(type_):
+        return "text"
+    tests = (types.is_null, types.is_date, types.is_timestamp, types.is_duration, types.is_time)
+    kinds: tuple[Kind, ...] = ("null", "date", "timestamp", "duration", "time")
+    return next((kind for test, kind in zip(tests, kinds) if test(type_)), "unusable")
+
+
+def roundoff_of(type_: pa.DataType) -> float:
+    return 2.0**-24 if type_ == pa.float32() else 2.0**-11 if type_ == pa.float16() else ROUNDOFF
+
+
+def may_round(type_: pa.DataType) -> bool:
+    """Whether the type is exact and has values that float64 cannot tell apart."""
+    return (types.is_integer(type_) and type_.bit_width == 64) or (types.is_decimal(type_) and type_.precision > 15)
+
+
+def declared_categories(schema: pa.Schema) -> set[str]:
+    """The columns that their writer called categorical, which for numbers only pandas' notes record."""
+    notes = json.loads((schema.metadata or {}).get(b"pandas", "{}"))
+    noted = {column.get("name") for column in notes.get("columns", ()) if column.get("pandas_type") == "categorical"}
+    return noted | {field.name for field in schema if types.is_dictionary(field.type)}
+
+
+def plain(array: pa.Array) -> pa.Array:
+    """The values themselves, not their dictionary or extension type."""
+    if isinstance(array, pa.ExtensionArray):
+        return plain(array.storage)
+    return array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
+
+
+def to_numbers(array: pa.Array) -> Array:
+    """Float64, with NaN for null. Times are seconds and dates are days, since 1970."""
+    array = plain(array)
+    type_ = array.type
+    if types.is_null(type_):
+        return np.full(len(array), np.nan)
+    if types.is_temporal(type_):
+        per_unit = 86_400_000 if types.is_date64(type_) else _PER_SECOND[getattr(type_, "unit", "s")]
+        return to_numbers(array.view(pa.int32() if type_.bit_width == 32 else pa.int64())) / per_unit
+    if types.is_decimal(type_):
+        return _decimal_numbers(array)
+    if types.is_boolean(type_):
+        return to_numbers(array.cast(pa.int8()))
+    if not array.null_count:
+        return _values(array).astype(np.float64, copy=False)
+    numbers = _values(array).astype(np.float64)
+    numbers[np.flatnonzero(_is_null(array))] = np.nan
+    return numbers
+
+
+def _decimal_numbers(array: pa.Array) -> Array:
+    """Dividing the digits by a power of ten is several times as fast as Arrow's cast, and rounds once."""
+    if array.type.precision > 18:
+        return to_numbers(array.cast(pa.float64()))
+    word = np.dtype(np.int32 if array.type.byte_width == 4 else np.int64)
+    digits = np.frombuffer(array.buffers()[1], word)[:: array.type.byte_width // word.itemsize]
+    numbers = digits[array.offset : array.offset + len(array)] / 10.0**array.type.scale
+    if array.null_count:
+        numbers[_is_null(array)] = np.nan
+    return numbers
+
+
+def to_labels(array: pa.Array) -> Labels:
+    """A NaN is as missing as a null."""
+    if isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    if array.null_count == len(array):
+        return Labels(np.empty(0, np.int64), np.full(len(array), -1, np.int32))
+    if types.is_integer(array.type) and not array.null_count:
+        values = _values(array)
+        low, high = int(values.min()), int(values.max())
+        if high - low <= 2 * len(values) and high < 2**63 - 1:
+            codes = np.subtract(values, values.dtype.type(low), dtype=np.int64, casting="unsafe").astype(np.int32)
+            return Labels(np.arange(low, high + 1), codes)
+    if not types.is_dictionary(array.type):
+        array = pc.dictionary_encode(array.cast(pa.float32()) if array.type == pa.float16() else array)
+    dictionary = _dictionary_labels(array.dictionary)
+    if array.null_count:
+        index = np.where(_is_null(array.indices), -1, _values(array.indices).astype(np.intp))
+        return Labels(dictionary.levels, np.append(dictionary.codes, np.int32(-1)).take(index))
+    return Labels(dictionary.levels, dictionary.codes.take(_values(array.indices)))
+
+
+def _dictionary_labels(dictionary: pa.Array) -> Labels:
+    known = np.flatnonzero(pc.is_valid(dictionary).to_numpy(zero_copy_only=False))
+    if dictionary.type in _TEXT:
+        dictionary = dictionary.cast(pa.large_string())
+        order = _values(pc.sort_indices(dictionary))[: len(known)].astype(np.intp)
+        values = dictionary.to_numpy(zero_copy_only=False)[order]
+    else:
+        values = _label_values(dictionary.drop_null())
+        ranks = np.argsort(values, kind="stable")[: int((values == values).sum())]  # NaN sorts last
+        order, values = known[ranks], values[ranks]
+    new = np.append(True, values[1:] != values[:-1])[: len(values)]
+    codes = np.full(len(dictionary), -1, np.int32)
+    codes[order] = np.cumsum(new) - 1
+    return Labels(values[new], codes)
+
+
+def _label_values(array: pa.Array) -> Array:
+    type_ = array.type
+    if types.is_fixed_size_binary(type_):
+        return np.array([value.hex() for value in array.to_pylist()], object)
+    if types.is_time(type_):
+        return array.cast(pa.string()).to_numpy(zero_copy_only=False)
+    if types.is_integer(type_) or (types.is_decimal(type_) and type_.scale <= 0):
+        try:
+            return _values(array.cast(pa.int64()))
+        except pa.ArrowInvalid:
+            return np.array([int(value) for value in array.to_pylist()], object)
+    if types.is_decimal(type_):
+        return to_numbers(array)
+    return array.cast(pa.date32() if types.is_date(type_) else type_).to_numpy(zero_copy_only=False)
+
+
+def _values(array: pa.Array) -> Array:
+    """The buffer of a numeric array, whatever it holds under the nulls."""
+    dtype = np.dtype(array.type.to_pandas_dtype())
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def _is_null(array: pa.Array) -> Array:
+    bits = np.unpackbits(
+        np.frombuffer(array.buffers()[0], np.uint8)[array.offset // 8 :], None, array.offset % 8 + len(array), "little"
+    )
+    return bits[array.offset % 8 :] == 0

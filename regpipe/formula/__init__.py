@@ -1,0 +1,1 @@
+"""The formula language. A formula is parsed, never evaluated as Python."""

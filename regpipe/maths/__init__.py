@@ -1,0 +1,1 @@
+"""The mathematics, on NumPy arrays alone: no Arrow, no dask, no I/O."""

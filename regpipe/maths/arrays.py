@@ -1,0 +1,37 @@
+"""Array types, and algebra on stacks of matrices. The first axis of a stack runs over groups or partitions."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+ROUNDOFF = 2.0**-53
+
+
+def ratio(numerator: ArrayLike, denominator: ArrayLike, otherwise: float = np.nan) -> Array:
+    """The quotient where the denominator is positive."""
+    positive = np.greater(denominator, 0)
+    return np.where(positive, np.divide(numerator, np.where(positive, denominator, 1)), otherwise)
+
+
+def diagonal(stack: Array) -> Array:
+    return np.diagonal(stack, axis1=-2, axis2=-1)
+
+
+def outer(left: Array, right: Array) -> Array:
+    return left[..., :, None] * right[..., None, :]
+
+
+def quadratic(stack: Array, vectors: Array) -> Array:
+    """vᵀMv for each column v of `vectors`, for positive semi-definite M."""
+    return np.maximum((vectors * (stack @ vectors)).sum(axis=-2), 0)
+
+
+def products_by_group(left: Array, right: Array, group: Array, groups: int) -> Array:
+    """leftᵀ·right over the rows of each group."""
+    if groups == 1:
+        return (left.T @ right)[None]
+    sums = [[np.bincount(group, a * b, groups) for b in right.T] for a in left.T]
+    return np.moveaxis(np.array(sums), -1, 0)

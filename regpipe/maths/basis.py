@@ -1,0 +1,42 @@
+"""Better coordinates for data that is nearly collinear or nearly perfectly fitted.
+
+Sums of products square the condition number. So after a scan that shows it to be large, the next scan replaces each
+plain column by its residual on the terms before it. That spans the same model, and the sums lose nothing.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regpipe.maths.arrays import Array
+from regpipe.maths.frame import Frame
+from regpipe.maths.linear import Linear, shifted
+from regpipe.maths.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    shift: Array  # groups × numeric columns
+    residuals: Linear  # of the shifted columns; one output for each plain column
+
+    def __call__(self, rows: Rows) -> Rows:
+        frame = self.residuals.frame
+        values = self.residuals(shifted(frame, rows, self.shift))
+        if (new := frame.group_of(rows.keys(frame.layout.by)) < 0).any():
+            values = np.where(new, rows.matrix[: len(values)], values)
+        return replace(rows, columns=[*values, *rows.columns[len(values) :]])
+
+    def suits(self, frame: Frame) -> bool:
+        """Whether the residuals are combinations of this frame's columns. A new reference level ends that."""
+        return frame.reference_labels() == self.residuals.frame.reference_labels()
+
+    def matrix(self, frame: Frame) -> Array:
+        """The new columns in terms of the frame's own: unit upper triangular, for each group."""
+        group = self.residuals.frame.group_of(frame.groups)
+        residuals = self.residuals.coefficients_in(frame)
+        shift = self.shift[group, None, : len(frame.plain)]
+        residuals[:, :1] -= shift @ residuals[:, frame.plain]
+        matrix = np.zeros((frame.group_count, frame.size, frame.size))
+        matrix[:, :, frame.plain] = residuals
+        matrix[:, np.arange(frame.size), np.arange(frame.size)] = 1
+        return matrix

@@ -1,0 +1,100 @@
+"""Ridge, lasso and elastic net: minimise RSS/2n + λ(a‖b‖₁ + (1-a)‖b‖²/2), b being on terms of unit variance."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from regpipe.errors import DataError
+from regpipe.maths.arrays import Array, outer, quadratic, ratio
+from regpipe.maths.coordinates import Coordinates, Moments
+from regpipe.maths.frame import Frame
+
+FOLDS = 5
+PATH_LENGTH = 60
+
+
+class Penalised:
+    """The scaled problem for a stack of moments. The intercept is free."""
+
+    def __init__(self, frame: Frame, moments: Moments, l1_ratio: float, variance: Array | None = None) -> None:
+        self.frame, self.mean, self.l1_ratio = frame, moments.mean, l1_ratio
+        self.slopes = slice(1, frame.terms.stop)
+        variance = (moments.variance if variance is None else variance)[:, self.slopes]
+        constant = variance <= 1e-28 * moments.mean[:, self.slopes] ** 2
+        self.shrink = np.where(constant, float(not frame.layout.intercept), ratio(1, np.sqrt(variance), 0))
+        products = moments.covariance if frame.layout.intercept else moments.second()
+        self.gram = products[:, self.slopes, self.slopes] * outer(self.shrink, self.shrink)
+        self.cross = products[:, self.slopes, frame.responses] * self.shrink[:, :, None]
+
+    def penalties(self) -> Array:
+        """A path from where every slope is zero (for ridge, nearly) down to nearly least squares."""
+        if not self.l1_ratio:
+            return np.geomspace(1e3, 1e-6, PATH_LENGTH)[:, None, None] * np.ones(self.cross.shape[::2])
+        largest = np.abs(self.cross).max(axis=1, initial=0) / self.l1_ratio
+        return np.geomspace(1, 1e-4 * self.l1_ratio, PATH_LENGTH)[:, None, None] * largest
+
+    def solve(self, penalty: Array | float) -> Array:
+        return next(self.path([np.broadcast_to(penalty, self.cross.shape[::2])]))
+
+    def path(self, penalties: Iterable[Array]) -> Iterator[Array]:
+        """The coefficients by position, for each array of penalties (stack × responses) in turn."""
+        for scaled in self._descend(penalties) if self.l1_ratio else self._ridge(penalties):
+            coefficients = np.zeros((len(scaled), self.frame.size, self.frame.layout.responses))
+            coefficients[:, self.slopes] = scaled * self.shrink[:, :, None]
+            if self.frame.layout.intercept:
+                coefficients[:, 0] = self.mean[:, self.frame.responses] - (self.mean[:, None] @ coefficients)[:, 0]
+            yield coefficients
+
+    def _ridge(self, penalties: Iterable[Array]) -> Iterator[Array]:
+        variances, directions = np.linalg.eigh(self.gram)
+        rotated = directions.mT @ self.cross
+        for penalty in penalties:
+            yield directions @ ratio(rotated, np.maximum(variances, 0)[:, :, None] + penalty[:, None], 0)
+
+    def _descend(self, penalties: Iterable[Array]) -> Iterator[Array]:
+        from regpipe.maths.estimators.descent import descend
+
+        cross = np.ascontiguousarray(self.cross.mT)
+        scaled = np.zeros_like(cross)
+        for penalty in penalties:
+            if not descend(self.gram, cross, penalty * self.l1_ratio, penalty * (1 - self.l1_ratio), scaled):
+                raise DataError(
+                    "The penalised fit did not converge, because some terms are almost collinear. "
+                    "Raise `penalty`, or use estimator 'elastic_net' or 'ridge'."
+                )
+            yield scaled.mT
+
+
+@dataclass(frozen=True)
+class Path:
+    """Each array is penalties × groups × responses."""
+
+    penalty: Array
+    loss: Array  # the mean squared error over all held-out rows
+    loss_error: Array  # its standard error across the folds
+    nonzero: Array
+
+    @property
+    def best(self) -> Array:
+        return np.nan_to_num(self.loss, nan=np.inf).argmin(axis=0)
+
+    @property
+    def best_penalty(self) -> Array:
+        return np.take_along_axis(self.penalty, self.best[None], axis=0)[0]
+
+
+def cross_validate(coordinates: Coordinates, whole: Penalised, folds: Array) -> Path:
+    """`folds` is a Gram matrix for each fold and group. Each training set is scaled by its own variances."""
+    penalties = whole.penalties()
+    errors = np.empty((len(folds), *penalties.shape))
+    for fold, held_out in enumerate(folds):
+        training = coordinates.moments(np.delete(folds, fold, axis=0).sum(axis=0))
+        for step, coefficients in enumerate(Penalised(whole.frame, training, whole.l1_ratio).path(penalties)):
+            errors[fold, step] = quadratic(held_out, coordinates.residual(coefficients))
+    weight = folds[:, None, :, 0, 0, None]
+    loss = ratio(errors.sum(axis=0), weight.sum(axis=0))
+    scatter = (weight * (ratio(errors, weight, 0) - loss) ** 2).sum(axis=0)
+    loss_error = np.sqrt(ratio(scatter, weight.sum(axis=0) * ((weight > 0).sum(axis=0) - 1)))
+    nonzero = [np.count_nonzero(coefficients[:, 1:], axis=1) for coefficients in whole.path(penalties)]
+    return Path(penalties, loss, loss_error, np.array(nonzero))

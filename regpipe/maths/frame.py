@@ -1,0 +1,141 @@
+"""A layout with its levels and groups known: which design column stands where.
+
+Position 0 is always the constant, whether or not it is a term. The terms follow in order, then the responses.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from regpipe.maths.arrays import Array
+from regpipe.maths.labels import Keys, Labels, locate
+from regpipe.maths.layout import Block, Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    layout: Layout
+    levels: dict[str, Array]
+    references: dict[str, int]  # the code of each factor's reference level; without one, every level has a column
+    groups: Keys = ()
+
+    @property
+    def group_count(self) -> int:
+        return len(self.groups[0].codes) if self.groups else 1
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The position of each block, and last that of the responses."""
+        widths = [math.prod(map(len, self.kept_levels(block))) for block in self.layout.blocks]
+        return np.cumsum([1, *widths]).tolist()
+
+    @property
+    def size(self) -> int:
+        return self.starts[-1] + self.layout.responses
+
+    @property
+    def terms(self) -> slice:
+        return slice(0 if self.layout.intercept else 1, self.starts[-1])
+
+    @property
+    def responses(self) -> slice:
+        return slice(self.starts[-1], self.size)
+
+    @cached_property
+    def categorical(self) -> list[tuple[Block, slice]]:
+        spans = zip(self.layout.blocks, self.starts, self.starts[1:])
+        return [(block, slice(start, end)) for block, start, end in spans if block.factors and end > start]
+
+    @cached_property
+    def plain(self) -> Array:
+        """The position of each plain numeric column."""
+        terms = [start for block, start in zip(self.layout.blocks, self.starts) if not block.factors]
+        return np.array([*terms, *range(self.starts[-1], self.size)])
+
+    @cached_property
+    def column_at(self) -> Array:
+        """The numeric column that each position multiplies, or -1."""
+        column = np.full(self.size, -1)
+        column[self.plain] = np.arange(len(self.plain))
+        for block, span in self.categorical:
+            column[span] = -1 if block.column is None else block.column
+        return column
+
+    def kept_levels(self, block: Block) -> list[Array]:
+        """For each factor, the codes of the levels that have columns."""
+        return [
+            np.delete(np.arange(len(self.levels[factor])), [] if full else self.references.get(factor, []))
+            for factor, full in zip(block.factors, block.full)
+        ]
+
+    def cells(self, block: Block) -> Keys:
+        """The labels of each of a block's columns. The first factor varies fastest."""
+        codes = np.meshgrid(*self.kept_levels(block), indexing="ij")
+        return tuple(Labels(self.levels[f], code.ravel(order="F")) for f, code in zip(block.factors, codes))
+
+    def offsets(self, block: Block, keys: Keys) -> Array:
+        """Which of a block's columns each key is in, or -1 for a reference level or an unknown one."""
+        kept = self.kept_levels(block)
+        lookup = np.full([len(self.levels[factor]) + 1 for factor in block.factors], -1)
+        shape = list(map(len, kept))
+        lookup[np.ix_(*kept)] = np.arange(math.prod(shape)).reshape(shape, order="F")
+        return lookup[tuple(key.codes_in(self.levels[factor]) for factor, key in zip(block.factors, keys))]
+
+    def group_of(self, keys: Keys) -> Array:
+        """Each key's group, or -1. Without groups, one zero, which broadcasts."""
+        return locate(keys, self.groups) if self.groups else np.zeros(1, np.intp)
+
+    def positions_in(self, other: "Frame") -> Array:
+        """Where each column stands in another frame of the same layout, or -1."""
+        position = np.zeros(self.size, np.intp)
+        position[self.plain] = other.plain
+        for block, span in self.categorical:
+            offset = other.offsets(block, self.cells(block))
+            position[span] = np.where(offset < 0, -1, other.starts[self.layout.blocks.index(block)] + offset)
+        return position
+
+    def reference_labels(self) -> Mapping[str, object]:
+        return {factor: self.levels[factor][code] for factor, code in self.references.items()}
+
+    @cached_property
+    def centring(self) -> list[tuple[Array, Array]]:
+        """Positions that may be centred, each with the combination of earlier columns that centring subtracts.
+
+        Centring x subtracts a multiple of the constant, and centring x:g a multiple of g's indicators. That leaves the
+        model as it is only where earlier terms span those.
+        """
+        return list(self._centring())
+
+    def _centring(self) -> Iterator[tuple[Array, Array]]:
+        spanning = [span.stop for block, span in self.categorical if block.column is None and all(block.full)]
+        first = 1 if self.layout.intercept or self.layout.absorbed else min(spanning, default=self.size)
+        if (constant := self._indicators({}, first)) is not None:
+            yield self.plain[self.plain >= first], constant[:, None]
+        for block, span in self.categorical:
+            coding = dict(zip(block.factors, block.full))
+            if block.column is not None and (indicators := self._indicators(coding, span.start)) is not None:
+                yield np.arange(span.start, span.stop), indicators.reshape(self.size, -1, order="F")
+
+    def _indicators(self, coding: dict[str, bool], before: int) -> Array | None:
+        """The indicators of some factors' cells as combinations of the columns before a position, if they are any."""
+        if not coding and (self.layout.intercept or self.layout.absorbed):
+            return np.eye(1, self.size)[0]
+        for block, span in self.categorical:
+            if block.column is None and span.stop <= before:
+                own = np.eye(self.size, span.stop - span.start, -span.start)
+                if not coding and all(block.full):
+                    return own.sum(axis=1)
+                if dict(zip(block.factors, block.full)) == coding:
+                    own = own.reshape(self.size, *map(len, self.kept_levels(block)), order="F")
+                    return own.transpose(0, *(1 + block.factors.index(factor) for factor in coding))
+        for axis, (factor, full) in enumerate(coding.items(), start=1):
+            if full and (reduced := self._indicators(coding | {factor: False}, before)) is not None:
+                if factor not in self.references:
+                    return reduced
+                margin = self._indicators({other: coding[other] for other in coding if other != factor}, before)
+                if margin is not None:
+                    return np.insert(reduced, self.references[factor], margin - reduced.sum(axis=axis), axis=axis)
+        return None

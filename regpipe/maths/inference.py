@@ -1,0 +1,106 @@
+"""What R's `summary.lm` reports. Arrays run over groups first and responses last; NaN is "does not apply"."""
+
+import numpy as np
+from scipy import special
+
+from regpipe.maths.arrays import Array, diagonal, ratio
+from regpipe.maths.sandwich import Covariance
+from regpipe.maths.system import System
+
+CONFIDENCE = 0.95
+
+
+def critical_value(freedom: Array) -> Array:
+    distinct, index = np.unique(freedom, return_inverse=True)
+    return special.stdtrit(distinct, (1 + CONFIDENCE) / 2)[index]
+
+
+def coefficient_tests(system: System, estimates: Array, covariance: Covariance) -> dict[str, Array]:
+    root = system.root
+    if covariance.meat is None:
+        variance = np.vecdot(root, root)[:, :, None] * covariance.variance[:, None]
+    else:
+        variance = np.moveaxis(np.vecdot(root @ covariance.meat, root), 0, -1)
+    # Two-way clustering can give a negative variance, and so no standard error.
+    error = np.sqrt(np.where(system.aliased[:, :, None] | ~(variance >= 0), np.nan, variance))
+    statistic = ratio(estimates, error)
+    margin = critical_value(covariance.freedom)[:, None, None] * error
+    return {
+        "std_error": error,
+        "statistic": statistic,
+        "p_value": 2 * special.stdtr(covariance.freedom[:, None, None], -np.abs(statistic)),
+        "conf_low": estimates - margin,
+        "conf_high": estimates + margin,
+    }
+
+
+def explained_shares(system: System, rss: Array) -> dict[str, Array]:
+    responses, moments = system.frame.responses, system.moments
+    total = moments.variance[:, responses] + (0 if _has_constant(system) else moments.mean[:, responses] ** 2)
+    shares = {"r_squared": 1 - ratio(rss, moments.weight[:, None] * total)}
+    if system.absorbed:
+        shares["within_r_squared"] = 1 - ratio(rss, moments.weight[:, None] * system.within().variance[:, responses])
+    return shares
+
+
+def goodness(system: System, covariance: Covariance) -> dict[str, Array]:
+    n, rank = system.n[:, None], system.rank[:, None]
+    unexplained = 1 - explained_shares(system, system.rss)["r_squared"]
+    mean_square = ratio(system.rss, n * (n > rank))
+    deviance = (
+        n * (np.log(2 * np.pi * np.where(mean_square > 0, mean_square, np.nan)) + 1) - system.log_weights[:, None]
+    )
+    statistic, tested = _wald(system, covariance)
+    return {
+        "df_residual": n - rank,
+        "adj_r_squared": 1 - unexplained * ratio(n - _has_constant(system), n - rank),
+        "sigma": np.sqrt(covariance.variance),
+        "f_statistic": statistic,
+        "f_p_value": special.fdtrc(tested, covariance.freedom[:, None], statistic),
+        "aic": deviance + 2 * (rank + 1),
+        "bic": deviance + np.log(np.maximum(n, 1)) * (rank + 1),
+    }
+
+
+def _has_constant(system: System) -> bool:
+    return system.frame.layout.intercept or system.absorbed is not None
+
+
+def _wald(system: System, covariance: Covariance) -> tuple[Array, Array]:
+    """The F statistic for all slopes being zero, and how many there are."""
+    frame, slopes = system.frame, slice(int(system.frame.layout.intercept), system.terms)
+    responses = system.coordinates.inverse[:, frame.terms.start :, frame.responses]
+    if frame.layout.intercept:
+        responses = responses * (np.arange(responses.shape[1]) > 0)[:, None]  # an offset would only add rounding
+    products = system.gram[:, frame.terms, frame.terms.start :] @ responses
+    orthonormal = (system.found.inner[:, slopes, : system.terms] @ products) * system.normalisers[:, slopes, None]
+    tested = (~system.aliased[:, slopes]).sum(axis=1)[:, None]
+    if covariance.meat is None or not tested.any():
+        return ratio((orthonormal**2).sum(axis=1), tested * covariance.variance), tested
+    values, vectors = np.linalg.eigh(np.nan_to_num(covariance.meat[:, :, slopes, slopes]))
+    positive = values > 1e-12 * values[..., -1:]
+    rotated = (vectors.mT @ np.moveaxis(orthonormal, -1, 0)[..., None])[..., 0]
+    wald = ratio(rotated**2, values * positive, 0).sum(axis=-1).T
+    return ratio(wald, tested * (tested == positive.sum(axis=-1).T)), tested
+
+
+def expected_regret(system: System, covariance: Covariance) -> Array:
+    """tr(Σ̂V̂). Absorbed levels have no V̂ of their own, and count σ̂²/n each."""
+    if covariance.meat is None:
+        return ratio(covariance.variance * system.rank[:, None], system.n[:, None])
+    levels = (system.rank - system.slopes)[:, None]
+    trace = diagonal(covariance.meat).sum(axis=-1).T + levels * covariance.variance
+    return ratio(np.where(trace >= 0, trace, np.nan), system.n[:, None])
+
+
+def condition_number(system: System) -> Array:
+    """√κ₁ of the kept slopes' correlation matrix, which is uncentred without an intercept."""
+    frame, moments = system.frame, system.within()
+    slopes, own = slice(1, frame.terms.stop), slice(int(frame.layout.intercept), None)
+    products = (moments.covariance if _has_constant(system) else moments.second())[:, slopes, slopes]
+    scale = np.sqrt(np.maximum(diagonal(products), 0)) * ~system.aliased[:, own]
+    root = system.root[:, own] * (scale * np.sqrt(np.maximum(moments.weight, 0))[:, None])[:, :, None]
+    shrink = ratio(1, scale, 0)
+    norm = ((np.abs(products) @ shrink[:, :, None])[:, :, 0] * shrink).max(axis=1, initial=0)
+    condition = np.sqrt(norm * np.abs(root @ root.mT).sum(axis=1).max(axis=1, initial=0))
+    return np.where(condition > 0, condition, np.nan)

@@ -1,0 +1,1 @@
+"""Regret: the accuracy that a model gives away. docs/regret.md defines each kind."""

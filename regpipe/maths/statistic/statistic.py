@@ -1,0 +1,146 @@
+"""An immutable summary of rows, with an empty value, `Statistic()`, and a pure merge."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+
+import numpy as np
+from msgspec import Struct
+
+from regpipe.maths.labels import grid_size
+from regpipe.maths.layout import Layout
+from regpipe.maths.rows import Rows
+from regpipe.maths.statistic.cells import Cells, Grouping, accumulate, merge_cells
+
+# Links are sorted and deduplicated only past this many, and then each time that their number doubles.
+_LOOSE_LINKS = 2**24
+
+
+class Tally(Struct, frozen=True):
+    """Where the rows went, and facts about columns that sums do not keep."""
+
+    filtered: int = 0
+    dropped: int = 0
+    weightless: int = 0
+    dropped_by_column: dict[str, int] = {}
+    ranges: dict[str, tuple[float, float]] = {}
+    roundoff: dict[str, float] = {}
+
+
+class Statistic(Struct, frozen=True, eq=False):
+    tables: tuple[Cells, ...] = ()
+    dropped: tuple[Cells, ...] = ()  # counts by group
+    log_weights: tuple[Cells, ...] = ()  # Σ log w by group, for the likelihood
+    links: tuple[Cells, ...] = ()  # the combinations of absorbed levels; a key may repeat
+    tally: Tally = Tally()
+
+    @property
+    def n(self) -> int:
+        return int(self.tables[0].count.sum()) if self.tables else 0
+
+    @property
+    def nbytes(self) -> int:
+        return sum(cells.nbytes for cells in self.tables + self.links)
+
+    def table(self, factors: Iterable[str]) -> Cells:
+        wanted = set(factors)
+        return next(cells for cells in self.tables if set(cells.grouping.factors) == wanted)
+
+
+def gram_groupings(layout: Layout) -> tuple[Grouping, ...]:
+    """The tables that hold every product of two design columns, and each column's sums by absorbed level."""
+    plain = list(range(layout.plain))
+    needs = [(layout.by, plain, plain)]
+    blocks = [(block.factors, [] if block.column is None else [block.column]) for block in layout.categorical]
+    for factors, own in blocks:
+        needs.append((layout.by + factors, own, plain))
+    for (factors, own), (others, theirs) in combinations(blocks, 2):
+        needs.append((layout.by + factors + others, own + theirs, []))
+    for effect in layout.absorbed:
+        needs += _sum_needs(layout, (*layout.by, effect))
+    return _groupings(needs, centred=True)
+
+
+def sum_groupings(layout: Layout, keys: Iterable[tuple[str, ...]]) -> tuple[Grouping, ...]:
+    """The tables that hold each design column's sums by each of `keys`."""
+    return _groupings([need for key in keys for need in _sum_needs(layout, key)], centred=False)
+
+
+_Need = tuple[tuple[str, ...], list[int], list[int]]  # factors, leads, other columns
+
+
+def _sum_needs(layout: Layout, key: tuple[str, ...]) -> list[_Need]:
+    needs: list[_Need] = [(key, [], list(range(layout.plain)))]
+    return needs + [(key + b.factors, [], [] if b.column is None else [b.column]) for b in layout.categorical]
+
+
+def _groupings(needs: Iterable[_Need], centred: bool) -> tuple[Grouping, ...]:
+    merged: dict[frozenset[str], _Need] = {}
+    for factors, leads, others in needs:
+        _, all_leads, all_others = merged.setdefault(frozenset(factors), (tuple(dict.fromkeys(factors)), [], []))
+        all_leads += leads
+        all_others += others
+    return tuple(
+        Grouping(factors, tuple(dict.fromkeys(leads + others)), len(set(leads)), centred)
+        for factors, leads, others in merged.values()
+    )
+
+
+def summarise(layout: Layout, groupings: Iterable[Grouping], rows: Rows) -> Statistic:
+    if not rows.size:
+        return Statistic()
+    log_weights: tuple[Cells, ...] = ()
+    if rows.weights is not None:
+        logs = Rows(rows.size, [np.log(rows.weights)], rows.labels)
+        log_weights = (accumulate(Grouping(layout.by, (0,), leads=1), logs),)
+    links = (_links(layout, rows),) if len(layout.absorbed) > 1 else ()
+    return Statistic(tuple(accumulate(grouping, rows) for grouping in groupings), (), log_weights, links)
+
+
+def _links(layout: Layout, rows: Rows) -> Cells:
+    grouping = Grouping(tuple(dict.fromkeys(layout.by + layout.absorbed)))
+    keys = rows.keys(grouping.factors)
+    if grid_size(keys) <= rows.size:
+        return accumulate(grouping, rows)
+    weights = np.broadcast_to(1.0, rows.size) if rows.weights is None else rows.weights
+    return Cells(grouping, keys, np.broadcast_to(1, rows.size), np.empty((rows.size, 0)), weights[:, None, None])
+
+
+def merge(parts: Sequence[Statistic]) -> Statistic:
+    if len(parts) == 1:
+        return parts[0]
+    links = tuple(cells for part in parts for cells in part.links)
+    if links and sum(map(len, links)) > max(_LOOSE_LINKS, 2 * max(map(len, links))):
+        links = (merge_cells(links),)
+    return Statistic(
+        _merge_tables([part.tables for part in parts]),
+        _merge_tables([part.dropped for part in parts]),
+        _merge_tables([part.log_weights for part in parts]),
+        links,
+        _merge_tallies([part.tally for part in parts]),
+    )
+
+
+def _merge_tables(parts: Sequence[tuple[Cells, ...]]) -> tuple[Cells, ...]:
+    return tuple(same[0] if len(same) == 1 else merge_cells(same) for same in zip(*filter(None, parts)))
+
+
+def _merge_tallies(parts: Sequence[Tally]) -> Tally:
+    dropped: Counter[str] = Counter()
+    ranges: dict[str, tuple[float, float]] = {}
+    roundoff: dict[str, float] = {}
+    for part in parts:
+        dropped.update(part.dropped_by_column)
+        for name, (low, high) in part.ranges.items():
+            lowest, highest = ranges.get(name, (low, high))
+            ranges[name] = (min(low, lowest), max(high, highest))
+        for name, unit in part.roundoff.items():
+            roundoff[name] = max(unit, roundoff.get(name, 0))
+    return Tally(
+        sum(part.filtered for part in parts),
+        sum(part.dropped for part in parts),
+        sum(part.weightless for part in parts),
+        dict(dropped),
+        ranges,
+        roundoff,
+    )

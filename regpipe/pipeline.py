@@ -1,0 +1,67 @@
+"""The one way through, which Python, the command and the flow all take."""
+
+import logging
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, Protocol, TypeVar
+
+from regpipe.assess.assess import assess
+from regpipe.data.location import Location
+from regpipe.data.source import IN_MEMORY, Source, is_table, table_source
+from regpipe.errors import DataChangedError
+from regpipe.options import Job
+from regpipe.plan.plan import plan
+from regpipe.publish.publish import publish
+from regpipe.result import Fit
+from regpipe.scan.runners import open_runner
+from regpipe.scan.scan import scan
+from regpipe.solve.solve import solve
+from regpipe.store.archive import Archive
+
+ATTEMPTS = 3
+
+log = logging.getLogger("regpipe")
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Stage(Protocol):
+    """Wraps each stage, as the flow does to make it a task."""
+
+    def __call__(self, function: F, /) -> F: ...
+
+
+def fit(data: Any, formula: str, **options: Any) -> Fit:
+    """Fit a linear model, and publish it if `out` is given.
+
+    `data` is a Parquet folder, file or glob, or a list of them, local or a URL; or a pyarrow, pandas or Polars table,
+    or any Arrow stream. docs/options.md lists the options.
+
+    >>> fit("data/flights", "arr_delay ~ dep_delay + carrier", where="month >= 6", out="out/flights")
+    """
+    job = Job.parse({"data": IN_MEMORY if is_table(data) else data, "formula": formula, **options})
+    with table_source(data) if is_table(data) else nullcontext() as source:
+        return run_job(job, source=source)
+
+
+def run_job(job: Job, stage: Stage = lambda function: function, source: Source | None = None) -> Fit:
+    """Start again if a file changes under the scan."""
+    for _ in range(ATTEMPTS - 1):
+        try:
+            return _run_stages(job, stage, source)
+        except DataChangedError as error:
+            log.warning("%s Trying again now.", str(error).partition(" Run again")[0])
+    return _run_stages(job, stage, source)
+
+
+def _run_stages(job: Job, stage: Stage, source: Source | None) -> Fit:
+    with (
+        Archive(Location.parse(job.out)).writing_as(job.name) if job.out else nullcontext() as archive,
+        open_runner(job.scheduler, job.threads, shared=source is None) as runner,
+    ):
+        planned = stage(plan)(job, archive, source)
+        scanned = stage(scan)(planned, runner)
+        estimate = stage(solve)(planned, scanned, runner)
+        run = stage(assess)(planned, scanned, estimate)
+        stage(publish)(planned, scanned, run)
+    return Fit(run)

@@ -1,0 +1,92 @@
+"""Which rows a job wants, by `where` and `window`, and so which files are worth opening."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import msgspec
+
+from regpipe.data.columns import Column, Names
+from regpipe.data.files import File, for_each
+from regpipe.data.parquet import ParquetFile, reading
+from regpipe.data.source import Source
+from regpipe.data.survey import Survey
+from regpipe.data.types import kind_of
+from regpipe.errors import DataError, JobError
+from regpipe.options import Job
+from regpipe.where.condition import Condition, column, literal, node
+from regpipe.where.pruning import group_bounds, outcomes
+
+
+@dataclass(frozen=True)
+class Period:
+    """When a run is for, and the midnights that its window starts and ends at."""
+
+    as_of: datetime
+    start: datetime | None = None
+    end: datetime | None = None
+
+
+def period_of(job: Job, now: datetime) -> Period:
+    try:
+        zone = UTC if job.timezone == "UTC" else ZoneInfo(job.timezone)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise JobError(f"There is no time zone {job.timezone!r}. Use a name such as 'Europe/Paris'.") from None
+    try:
+        as_of = datetime.fromisoformat(job.as_of.strip()) if job.as_of else now
+        as_of = (as_of.astimezone(zone) if as_of.tzinfo else as_of.replace(tzinfo=zone)).replace(microsecond=0)
+        if not job.window:
+            return Period(as_of)
+        end = datetime.combine(as_of.date(), time(), zone)
+        return Period(as_of, end - timedelta(days=job.window_days), end)
+    except (ValueError, OverflowError):
+        raise JobError(f"`as_of` is {job.as_of!r}. Write it like 2024-01-31 or 2024-01-31T06:00:00+01:00.") from None
+
+
+def window_condition(period: Period, dates: Column) -> Condition:
+    if dates.kind not in ("date", "timestamp", "null"):
+        raise DataError(
+            f"`date_column` {dates.name!r} is {dates.type} in {dates.seen_in}. It must be a date, a timestamp, or a "
+            "partition key written like date=2024-01-31."
+        )
+
+    def bound(midnight: datetime | None) -> Condition:
+        assert midnight
+        if dates.kind != "timestamp":
+            return literal(date.fromordinal(midnight.toordinal()))
+        return literal((midnight.astimezone(UTC) if "tz=" in dates.type else midnight).replace(tzinfo=None))
+
+    own = column(dates.name)
+    return node("and", node("not", node("<", own, bound(period.start))), node("<", own, bound(period.end)))
+
+
+def prune_by_keys(source: Source, files: list[File], survey: Survey, condition: Condition) -> list[File]:
+    keys = {name: key for name in condition.columns() if (key := survey.key_of(name))}
+    keyed = [file for file in files if all(key in file.keys for key in keys.values())]
+    if not keys or not keyed:
+        return files
+    values = {name: source.keys[key].values([file.keys[key] for file in keyed]) for name, key in keys.items()}
+    possible, _ = outcomes(condition, len(keyed), values, {})
+    skipped = {file.path for file, keep in zip(keyed, possible) if not keep}
+    return [file for file in files if file.path not in skipped]
+
+
+def clip_to_window(files: list[File], name: str, window: Condition) -> list[File]:
+    """For dates that are inside the files: drop those that lie outside, and mark those that the window cuts.
+
+    The statistics of a file that lies wholly inside hold for any window, which is what lets a later run reuse them.
+    """
+
+    def clipped(file: File) -> File | None:
+        with reading(file):
+            parquet = ParquetFile(file)
+            leaves, groups = parquet.leaf_indices(), range(len(parquet.group_rows))
+            found = Names(leaves).find(name, file)
+            bounds = group_bounds(parquet.metadata, groups, leaves[found]) if found else None
+        if bounds and kind_of(bounds.low.type) in ("date", "timestamp"):
+            inside, outside = outcomes(window, len(groups), {}, {name: bounds})
+            if not inside.any() or not outside.any():
+                return file if inside.any() else None
+        return msgspec.structs.replace(file, cut=repr(window))
+
+    return [file for file in for_each(clipped, files) if file]

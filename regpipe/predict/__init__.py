@@ -1,0 +1,1 @@
+"""Scoring data of any size with a fitted model."""

@@ -1,0 +1,98 @@
+"""Score files or a table, into a folder or into memory."""
+
+from dataclasses import dataclass
+
+import msgspec
+import pyarrow as pa
+
+from regpipe.data.columns import AbsentColumnError, Column, Selection
+from regpipe.data.files import File
+from regpipe.data.location import Location
+from regpipe.data.source import Source
+from regpipe.data.survey import Survey, absence
+from regpipe.errors import DataError, JobError
+from regpipe.predict.destination import replacing
+from regpipe.predict.scorer import Counts, Scorer, for_prediction, write_scored
+from regpipe.scan.graph import Graph
+from regpipe.scan.passes import require_unchanged
+from regpipe.scan.pieces import Cutter
+from regpipe.scan.progress import Meter, metered
+from regpipe.scan.runners import Runner
+from regpipe.solve.saved import SavedModel
+
+
+@dataclass(frozen=True)
+class Scored:
+    """What `predict` wrote. `missing` rows lack a value that the model needs; `unseen` ones have a new level."""
+
+    out: str
+    files: int
+    rows: int
+    missing: int
+    unseen: int
+
+    def __str__(self) -> str:
+        nulls = f"{self.missing:,} with a missing value and {self.unseen:,} with an unseen level got a null"
+        return f"Scored {self.rows:,} rows in {self.files:,} file{'s' * (self.files != 1)} into {self.out}; {nulls}."
+
+
+def make_scorer(saved: SavedModel, source: Source, intervals: bool) -> Scorer:
+    if intervals and not saved.model.uncertainty:
+        raise JobError(
+            "`intervals` need `estimator` ols with no absorbed effects, since only that has a full covariance."
+        )
+    survey, weights = Survey(source.files, source.keys), saved.design.weights
+    design = for_prediction(saved.design, weighted=bool(intervals and weights and survey.resolve(weights)))
+    found = survey.columns(column.name for column in design.columns) if survey.rows else {}
+    columns = tuple(_as_fitted(column, found[column.name]) for column in design.columns if found)
+    return Scorer(design, saved.model, Selection(columns, source.keys), saved.design.responses, intervals)
+
+
+def _as_fitted(fitted: Column, found: Column) -> Column:
+    if found.kind not in (fitted.kind, "null"):
+        raise DataError(
+            f"The model was fitted with {fitted.name!r} as {fitted.type}, but it is {found.type} in "
+            f"{found.seen_in}. Convert it."
+        )
+    return msgspec.structs.replace(found, kind=fitted.kind)
+
+
+def score_into(scorer: Scorer, source: Source, out: Location, runner: Runner) -> Scored:
+    names = [file.name if file.name.lower().endswith(".parquet") else f"{file.name}.parquet" for file in source.files]
+    if len(set(names)) < len(names):
+        raise JobError("Two of the files would get the same name in `out`. Score their folders one at a time.")
+    with replacing(out, names) as targets, metered("Scoring", sum(file.size for file in source.files)) as meter:
+        graph, target_of = Graph(), {file.path: target for file, target in zip(source.files, targets)}
+        shared = graph.share(scorer), graph.share(meter)
+        results = [
+            graph.add(write_scored, *shared, [(s.file, target_of[s.file.path]) for s in piece.shares], reads=piece.size)
+            for piece in Cutter(source.files, split_files=False).pieces(source.files)
+        ]
+        try:
+            counts = runner.compute(graph, graph.reduce(_total, results).key, meter)
+        except AbsentColumnError as error:
+            raise absence(str(error), source.files) from None
+        require_unchanged(source.files)
+    return Scored(str(out), len(names), counts.rows_read, counts.missing, counts.unseen)
+
+
+def score_in_memory(scorer: Scorer, source: Source) -> pa.Table:
+    """With the partition keys as columns, since there are no folders to hold them."""
+
+    def with_keys(table: pa.Table, file: File) -> pa.Table:
+        for name in [key for key in file.keys if key not in table.column_names]:
+            values = pa.repeat(source.keys[name].values([file.keys[name]])[0], table.num_rows)
+            table = table.add_column(table.num_columns - len(scorer.new_columns), name, values)
+        return table
+
+    try:
+        tables = [with_keys(table, file) for file in source.files for table, _ in scorer.scored(file, Meter())]
+        return pa.concat_tables(tables, promote_options="permissive")
+    except AbsentColumnError as error:
+        raise absence(str(error), source.files) from None
+    except pa.ArrowException as error:
+        raise DataError(f"The files' columns do not fit in one table: {error}. Give `out`.") from None
+
+
+def _total(*counts: Counts) -> Counts:
+    return sum(counts, Counts())

@@ -1,0 +1,38 @@
+"""The order of the writes."""
+
+from itertools import islice
+
+from regpipe.assess.run import Run, stored_run
+from regpipe.plan.history import Manifest
+from regpipe.plan.plan import Plan
+from regpipe.report.page import HISTORY_RUNS, render_report
+from regpipe.scan.scan import Scanned
+from regpipe.store import codec
+from regpipe.store.archive import TABLES, Archive
+
+
+def publish(plan: Plan, scanned: Scanned, run: Run) -> None:
+    if not (archive := plan.archive):
+        return
+    tables = {name: table for name in TABLES if (table := run.table(name)) is not None}
+    manifest = f"{run.run_id}.files"
+    if plan.shelf:
+        plan.shelf.put(manifest, Manifest.of(plan.bundles))
+    archive.claim(plan.job.name)
+    archive.commit(run.run_id, tables, codec.encode(run.saved()))
+    if _refresh_latest(archive, run) == run.run_id:
+        archive.shelf.keep_only(scanned.stored | {manifest})
+
+
+def _refresh_latest(archive: Archive, run: Run) -> str:
+    """Copy the newest run. An object store has no lock, so look again afterwards: a rival may have committed."""
+    shown = ""
+    while (newest := archive.runs()[0]) != shown:
+        own = run if newest == run.run_id else stored_run(archive, newest)
+        model_id = own.table("summary")["model_id"][0].as_py()
+        earlier = [
+            stored_run(archive, run_id) for run_id in islice(archive.runs_of(model_id, before=newest), HISTORY_RUNS)
+        ]
+        archive.replace_latest(newest, render_report(own, earlier))
+        shown = newest
+    return shown

@@ -1,0 +1,88 @@
+"""Running a graph on dask.distributed. Only statistics travel."""
+
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+from dask.task_spec import Task, TaskRef
+from distributed import Client, KilledWorker, as_completed, default_client
+
+from regpipe.errors import JobError, TransientError
+from regpipe.scan.graph import Graph
+from regpipe.scan.progress import Meter
+from regpipe.version import VERSION
+
+_CONNECT_SECONDS = 10
+_WORKER_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Cluster:
+    client: Client
+    threads: int = 1
+
+    def compute(self, graph: Graph, key: Any, meter: Meter) -> Any:
+        # Holding the reading tasks' own futures would keep all their statistics in memory.
+        ticks = {(f"rows-{own[0]}", own[1]): own for own in graph.sizes}
+        tasks = graph.tasks | {tick: Task(tick, attrgetter("rows_read"), TaskRef(own)) for tick, own in ticks.items()}
+        result, *counts = futures = self.client.get(tasks, [key, *ticks], sync=False)
+        try:
+            for future, rows in as_completed(counts, loop=self.client.loop, with_results=True):
+                if isinstance(rows, BaseException):
+                    raise rows
+                meter.advance(rows, graph.sizes[ticks[future.key]])
+            return result.result()
+        except KilledWorker as error:
+            raise TransientError(
+                f"{error.allowed_failures + 1} workers died on the same task, probably out of memory. Give them more."
+            ) from None
+        except (CancelledError, OSError) as error:
+            raise TransientError(f"The dask cluster was lost ({error}). Run again when it is back.") from None
+        finally:
+            for future in futures:
+                future.release()
+
+
+@contextmanager
+def connect(address: str | None) -> Iterator[Cluster | None]:
+    """The scheduler at an address; or else the active client's, if there is one."""
+    try:
+        opened = (
+            Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+            if address
+            else nullcontext(default_client())
+        )
+    except OSError:
+        raise TransientError(
+            f"Cannot reach a dask scheduler at {address}. Check that it runs, and the address."
+        ) from None
+    except ValueError as error:
+        if address:
+            raise JobError(f"`scheduler` is {address!r}: {error}. Write it like tcp://host:8786.") from None
+        yield None
+        return
+    with opened as client:
+        _require_ready(client)
+        yield Cluster(client)
+
+
+def _require_ready(client: Client) -> None:
+    def installed() -> str | None:  # a local function is sent whole, so it runs where regpipe is absent
+        try:
+            import regpipe
+        except ImportError:
+            return None
+        return getattr(regpipe, "__version__", None)
+
+    try:
+        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+    except TimeoutError:
+        raise TransientError(f"The dask cluster got no worker in {_WORKER_SECONDS} s. Start some.") from None
+    versions = {f"worker {address}": found for address, found in client.run(installed, on_error="ignore").items()}
+    for who, version in (versions | {"scheduler": client.run_on_scheduler(installed)}).items():
+        if version != VERSION:
+            found = f"regpipe {version}" if version else "no regpipe"
+            raise JobError(f"The dask {who} has {found}. Install regpipe {VERSION} on the scheduler and every worker.")

@@ -1,0 +1,169 @@
+"""From an Arrow batch to the rows of the model: filter, convert, drop what is missing, compute the terms."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from regpipe.data.batches import Batch
+from regpipe.data.parquet import reading
+from regpipe.data.types import may_round, roundoff_of, to_labels, to_numbers, value_type
+from regpipe.errors import DataError
+from regpipe.maths.arrays import ROUNDOFF, Array
+from regpipe.maths.labels import Labels
+from regpipe.maths.rows import Rows
+from regpipe.maths.statistic import Cells, Grouping, Statistic, Tally, accumulate
+from regpipe.plan.design import Design
+from regpipe.where.condition import Condition
+
+FOLD = "\0fold"
+
+
+class _BadValueError(Exception):
+    """What is wrong with a batch, which is then tried file by file to find where."""
+
+
+@dataclass(frozen=True)
+class Values:
+    """A batch's used columns, and which rows each is missing in."""
+
+    size: int
+    numbers: dict[str, Array]
+    labels: dict[str, Labels]
+    missing: dict[str, Array]
+    suspect: set[str]  # columns that may hold an infinity
+
+    def incomplete(self) -> Array:
+        return np.logical_or.reduce([np.zeros(self.size, bool), *self.missing.values()])
+
+    def take(self, index: Array) -> "Values":
+        numbers = {name: values.take(index) for name, values in self.numbers.items()}
+        return Values(len(index), numbers, {n: own.take(index) for n, own in self.labels.items()}, {}, self.suspect)
+
+
+@dataclass(frozen=True)
+class RowMaker:
+    design: Design
+    condition: Condition | None = None
+    refuse_missing: bool = False
+    folds: int = 1
+
+    @cached_property
+    def _names(self) -> tuple[list[str], list[str]]:
+        return self.design.number_columns, self.design.label_columns
+
+    def __call__(self, batch: Batch) -> tuple[Rows, Statistic]:
+        """The rows that count, and a statistic of those that do not."""
+        try:
+            with reading(batch.spans[0].file), np.errstate(all="ignore"):
+                return self._make(batch)
+        except _BadValueError as problem:
+            for part in batch.by_file() if len(batch.spans) > 1 else ():
+                self(part)
+            raise DataError(f"In {batch.spans[0].file}, {problem}") from None
+
+    def values(self, columns: dict[str, pa.Array], size: int) -> Values:
+        numbers = {name: to_numbers(columns[name]) for name in self._names[0]}
+        labels = {name: to_labels(columns[name]) for name in self._names[1]}
+        suspect = {name for name, values in numbers.items() if columns[name].null_count or not _is_tame(values)}
+        missing = {name: np.isnan(numbers[name]) for name in self._names[0] if name in suspect}
+        missing |= {name: own.codes < 0 for name, own in labels.items() if size and own.codes.min() < 0}
+        return Values(size, numbers, labels, missing, suspect)
+
+    def rows(self, values: Values) -> Rows:
+        columns = [numeric.evaluate(values.numbers) for numeric in self.design.numerics]
+        columns = [column if column.ndim else np.full(values.size, column) for column in columns]
+        return Rows(
+            values.size, columns, values.labels, values.numbers[self.design.weights] if self.design.weights else None
+        )
+
+    def _make(self, batch: Batch) -> tuple[Rows, Statistic]:
+        columns, size = batch.columns, batch.rows
+        if self.folds > 1:
+            columns = columns | {FOLD: pa.array(_folds(batch, self.folds))}
+        if self.condition:
+            matches = self.condition.matches(columns, size)
+            if (size := matches.true_count) < batch.rows:
+                used = [name for name in {*self._names[0], *self._names[1], FOLD} if name in columns]
+                kept = pa.record_batch([_filterable(columns[name]) for name in used], used).filter(matches)
+                columns = dict(zip(used, kept.columns))
+        values = self.values(columns, size)
+        if self.folds > 1:
+            values.labels[FOLD] = to_labels(columns[FOLD])
+        counts = {name: count for name, mask in values.missing.items() if (count := int(np.count_nonzero(mask)))}
+        dropped: tuple[Cells, ...] = ()
+        if counts:
+            if self.refuse_missing:
+                raise _BadValueError(
+                    f"{next(iter(counts))!r} has a null or NaN, and `missing` is 'error'. Fill it, or use 'drop'."
+                )
+            incomplete = values.incomplete()
+            dropped = self._dropped_by_group(values, incomplete)
+            values = values.take(np.flatnonzero(~incomplete))
+        complete = values.size
+        values = self._with_weight(values)
+        rows = self.rows(values)
+        for numeric, column in zip(self.design.numerics, rows.columns):
+            if (numeric.operation != "column" or numeric.text in values.suspect) and not _is_tame(column):
+                raise _BadValueError(_untamed(numeric.text, column))
+        tally = Tally(
+            batch.rows - size, size - complete, complete - rows.size, counts, *self._facts(columns, values, rows)
+        )
+        return rows, Statistic(dropped=dropped, tally=tally)
+
+    def _with_weight(self, values: Values) -> Values:
+        if not (name := self.design.weights) or not values.size:
+            return values
+        weights = values.numbers[name]
+        if (least := weights.min()) < 0:
+            raise _BadValueError(f"the weight {name!r} is negative ({least:g}). Weights must be zero or more.")
+        if name in values.suspect and not _is_tame(weights):
+            raise _BadValueError(_untamed(name, weights))
+        return values if least > 0 else values.take(np.flatnonzero(weights))
+
+    def _dropped_by_group(self, values: Values, incomplete: Array) -> tuple[Cells, ...]:
+        if not (by := self.design.layout.by):
+            return ()
+        index = np.flatnonzero(np.logical_and.reduce([incomplete, *(values.labels[name].codes >= 0 for name in by)]))
+        rows = Rows(values.size, [], {name: values.labels[name] for name in by}).take(index)
+        return (accumulate(Grouping(by), rows),) if rows.size else ()
+
+    def _facts(
+        self, columns: dict[str, pa.Array], values: Values, rows: Rows
+    ) -> tuple[dict[str, tuple[float, float]], dict[str, float]]:
+        """The range of each response and each column that float64 may blur; the precision of each narrow float."""
+        if not rows.size:
+            return {}, {}
+        layout, types = self.design.layout, {name: columns[name].type for name in self._names[0]}
+        unusual = {name: value_type(type_) for name, type_ in types.items() if type_ != _FLOAT64}
+        ranged = dict(zip(self.design.responses, rows.columns[layout.plain - layout.responses :]))
+        ranged |= {name: values.numbers[name] for name, type_ in unusual.items() if may_round(type_)}
+        roundoff = {name: unit for name, type_ in unusual.items() if (unit := roundoff_of(type_)) > ROUNDOFF}
+        return {name: (float(own.min()), float(own.max())) for name, own in ranged.items()}, roundoff
+
+
+_FLOAT64 = pa.float64()
+
+
+def _is_tame(values: Array) -> bool:
+    """One fast pass finds a NaN, an infinity, or a value so large that sums of squares would overflow."""
+    return bool(values @ values < 1e290)
+
+
+def _untamed(name: str, values: Array) -> str:
+    if np.isfinite(values).all():
+        return f"{name} reaches {np.abs(values).max():.3g}, too large to square. Rescale it, or filter with `where`."
+    kind = "infinite" if np.isinf(values).any() else "undefined"
+    cause = ", as the log of a value ≤ 0 is" if "log" in name else ""
+    return f"{name} is {kind} in some rows{cause}. Leave them out with `where`, or correct them."
+
+
+def _folds(batch: Batch, folds: int) -> Array:
+    """By the row's number in its file, in golden-ratio steps: evenly, and in step with no cycle in the data."""
+    number = np.concatenate([np.arange(span.start, span.start + span.rows) for span in batch.spans])
+    return (number * 0.6180339887498949 % 1 * folds).astype(np.int8)
+
+
+def _filterable(array: pa.Array) -> pa.Array:
+    return array.cast(pa.large_string()) if array.type in (pa.string_view(), pa.binary_view()) else array

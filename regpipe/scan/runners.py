@@ -1,0 +1,60 @@
+"""Where a graph runs: on this machine's threads, or on a dask cluster."""
+
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Protocol
+
+import dask.local
+from dask.system import CPU_COUNT
+from threadpoolctl import ThreadpoolController
+
+from regpipe.scan.graph import Graph
+from regpipe.scan.progress import Meter
+
+
+class Runner(Protocol):
+    @property
+    def threads(self) -> int:
+        """How many threads one task may use when it has most of the work."""
+
+    def compute(self, graph: Graph, key: Any, meter: Meter) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Threads:
+    threads: int
+
+    def compute(self, graph: Graph, key: Any, meter: Meter) -> Any:
+        pool = ThreadPoolExecutor(self.threads, thread_name_prefix="regpipe")
+        with blas_threads(1):
+            try:
+                return dask.local.get_async(pool.submit, self.threads, graph.tasks, key, chunksize=1)
+            finally:
+                meter.stopped = True  # after an error or Ctrl-C, running tasks end at their next batch
+                pool.shutdown(cancel_futures=True)
+
+
+def blas_threads(count: int | None) -> Any:
+    return _blas().limit(limits=count, user_api="blas")
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def open_runner(scheduler: str | None, threads: int | None, shared: bool = True) -> Iterator[Runner]:
+    """Data that is not `shared` exists only in this process, so it is read here."""
+    if shared and (scheduler or (threads is None and "distributed" in sys.modules)):
+        from regpipe.scan.cluster import connect
+
+        with connect(scheduler) as cluster:
+            yield cluster or Threads(CPU_COUNT)
+    else:
+        with blas_threads(threads):
+            yield Threads(threads or CPU_COUNT)

@@ -1,0 +1,1 @@
+"""Stage 3: β̂ and its covariance, solved centrally."""

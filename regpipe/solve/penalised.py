@@ -1,0 +1,38 @@
+"""`ridge`, `lasso` and `elastic_net`, with the penalty given or cross-validated."""
+
+import numpy as np
+
+from regpipe.maths import assemble
+from regpipe.maths.arrays import ratio
+from regpipe.maths.estimators.penalised import FOLDS, Penalised, cross_validate
+from regpipe.maths.statistic import merge
+from regpipe.plan.plan import Plan
+from regpipe.scan.runners import Runner
+from regpipe.scan.scan import Scanned
+from regpipe.solve.estimate import Estimate
+
+
+def penalised(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
+    job, system = plan.job, scanned.system
+    l1_ratio = {"ridge": 0.0, "lasso": 1.0}.get(job.estimator, 0.5 if job.l1_ratio is None else job.l1_ratio)
+    problem = Penalised(system.frame, system.within(), l1_ratio, system.moments.variance)
+    path, refusals = None, {}
+    if job.cross_validates:
+        parts = [part.sums[0] for part in scanned.harvest.parts if part.sums[0].n]
+        folds = scanned.row_folds if plan.row_folds > 1 else [merge(parts[fold::FOLDS]) for fold in range(FOLDS)]
+        grams = np.stack([assemble.gram(system.frame, fold, system.coordinates.origin) for fold in folds])
+        path = cross_validate(system.coordinates, problem, grams)
+        for group in np.flatnonzero((grams[:, :, 0, 0] > 0).sum(axis=0) < 2):
+            refusals[int(group)] = "All rows lie in one fold, too few to cross-validate. Give `penalty` as a number."
+    penalty = path.best_penalty if path else np.full(system.rss.shape, job.penalty)
+    coefficients = problem.solve(penalty)
+    excess = system.excess_rss(coefficients)
+    return Estimate(
+        coefficients,
+        system.rss + excess,
+        refit=lambda moments: Penalised(system.frame, moments, l1_ratio).solve(penalty),
+        estimator_regret=ratio(excess, system.n[:, None]),
+        penalty=penalty,
+        path=path,
+        refusals=refusals,
+    )

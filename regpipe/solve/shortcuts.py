@@ -1,0 +1,56 @@
+"""`orthonormal` and `orthogonal`, refused where the data is not as they assume."""
+
+import numpy as np
+
+from regpipe.maths.arrays import Array, ratio
+from regpipe.maths.coordinates import Moments
+from regpipe.maths.estimators.shortcuts import assumed_diagonal, assumed_identity, largest_gap, solve_assumed
+from regpipe.plan.plan import Plan
+from regpipe.scan.runners import Runner
+from regpipe.scan.scan import Scanned
+from regpipe.solve.estimate import Estimate
+
+_TOLERATED_BOUNDS = 10
+
+
+def shortcut(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
+    system, name = scanned.system, plan.job.estimator
+    frame, terms = system.frame, plan.design.term_names(system.frame)
+    known = plan.second_moment.matrix_for(terms)[None] if plan.second_moment else None
+
+    def assumed(moments: Moments) -> Array:
+        guess = assumed_identity if name == "orthonormal" else assumed_diagonal
+        return guess(frame, moments) if known is None else known
+
+    def refit(moments: Moments) -> Array:
+        return solve_assumed(frame, moments, assumed(moments))
+
+    coefficients = refit(system.moments)
+    excess = system.excess_rss(coefficients)
+    peaks = np.array([np.abs(scanned.statistic.tally.ranges[response]).max() for response in plan.design.responses])
+    bound = ratio(peaks**2 * system.terms, system.n[:, None])
+    regret = ratio(excess, system.moments.weight[:, None])
+
+    refusals, sigma = {}, assumed(system.moments)
+    rows, columns, broken = largest_gap(frame, system.moments, sigma, system.n)
+    for group in np.flatnonzero((system.n > system.terms) & (regret > _TOLERATED_BOUNDS * bound).any(axis=1)):
+        refusals[int(group)] = (
+            f"The terms are too correlated for `estimator` {name}: it costs {(regret / bound)[group].max():,.0f} times "
+            "its bound on the regret. Use ols."
+        )
+    observed = system.moments.second()[:, frame.terms, frame.terms]
+    for group in np.flatnonzero(broken):
+        i, j = rows[group], columns[group]
+        entry = f"{terms[i]}²" if i == j else f"{terms[i]} × {terms[j]}"
+        refusals[int(group)] = (
+            f"`estimator` {name} assumes that the mean of {entry} is {sigma[group % len(sigma), i, j]:.3g}, but it is "
+            f"{observed[group, i, j]:.3g}. Use ols."
+        )
+    return Estimate(
+        coefficients,
+        system.rss + excess,
+        refit=refit,
+        estimator_regret=ratio(excess, system.n[:, None]),
+        bound=np.full_like(bound, np.nan) if plan.job.weights else bound,
+        refusals=refusals,
+    )

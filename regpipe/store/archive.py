@@ -1,0 +1,174 @@
+"""The runs under `out`. A run exists once its `summary` file does."""
+
+import contextlib
+import logging
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from regpipe.data.files import STATE_FOLDER
+from regpipe.data.location import Location, explained
+from regpipe.errors import DataError, JobError, RegpipeError
+from regpipe.store import codec, writing
+from regpipe.store.shelf import Shelf
+
+TABLES = ("coefficients", "regret", "directions", "groups", "effects", "path", "summary")
+REPORT = "report.html"
+
+_RUN_FILE = re.compile(r"(\d{8}T\d{6}Z-[0-9a-f]{18})\.(parquet|model)")
+
+log = logging.getLogger("regpipe")
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+@dataclass(frozen=True)
+class Archive:
+    root: Location
+
+    @property
+    def shelf(self) -> Shelf:
+        return Shelf(self._state / "statistics", self._scratch)
+
+    @property
+    def _state(self) -> Location:
+        return self.root / STATE_FOLDER
+
+    @property
+    def _scratch(self) -> Location:
+        return self._state / "tmp"
+
+    def runs(self) -> list[str]:
+        """The committed runs, newest first."""
+        found = (_RUN_FILE.fullmatch(entry.base_name) for entry in (self.root / "summary").entries())
+        return sorted((match[1] for match in found if match), reverse=True)
+
+    def runs_of(self, model_id: str, before: str) -> Iterator[str]:
+        return (run for run in self.runs() if run < before and self._summary_value(run, "model_id") == model_id)
+
+    def table(self, run_id: str, name: str) -> pa.Table | None:
+        place = self.table_file(run_id, name)
+        if (data := place.read()) is None:
+            return None
+        try:
+            return pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read(use_threads=False)
+        except (pa.ArrowException, OSError) as error:
+            raise DataError(f"{place} is damaged: {error} Restore it, or remove the run's summary file.") from None
+
+    def rows(self, run_id: str, name: str, **equal: str) -> list[dict[str, Any]]:
+        """The rows of a run's table that have the given values."""
+        if (table := self.table(run_id, name)) is None:
+            return []
+        for column, value in equal.items():
+            table = table.filter(pc.equal(table[column], value))
+        return table.to_pylist()
+
+    def table_file(self, run_id: str, name: str) -> Location:
+        return self.root / name / f"{run_id}.parquet"
+
+    def model_file(self, run_id: str) -> Location:
+        return self._state / "models" / f"{run_id}.model"
+
+    def commit(self, run_id: str, tables: Mapping[str, pa.Table], model: bytes) -> None:
+        files = [(self.model_file(run_id), model)]
+        files += [(self.table_file(run_id, name), parquet_bytes(tables[name])) for name in TABLES if name in tables]
+        try:
+            for place, data in files:
+                writing.write(place, data, self._scratch)
+        except BaseException:
+            # An upload that reported failure may yet land, and must then find the rest of its run.
+            with contextlib.suppress(RegpipeError):
+                if place != files[-1][0] or (place.is_local and not place.info().is_file):
+                    for written, _ in files[:-1]:
+                        writing.remove(written)
+            raise
+
+    def replace_latest(self, run_id: str, report: str) -> None:
+        latest = self.root / "latest"
+        for name in TABLES:
+            if (data := self.table_file(run_id, name).read()) is None:
+                writing.remove(latest / f"{name}.parquet")
+            else:
+                writing.write(latest / f"{name}.parquet", data, self._scratch, durable=False)
+        writing.write(latest / REPORT, report.encode(), self._scratch, durable=False)
+
+    def check_format(self) -> bool:
+        """Refuse state from a newer release, and say whether the version is on record."""
+        try:
+            version = msgspec.json.decode((self._state / "format.json").read() or b"", type=_Format).format
+        except msgspec.DecodeError:
+            return False
+        codec.require_readable(version, self.root)
+        return True
+
+    def claim(self, job: str) -> None:
+        if (runs := self.runs()) and (owner := self._summary_value(runs[0], "job")) != job:
+            raise JobError(
+                f"{self.root} belongs to the job {owner!r}, and this is {job!r}. Use another `out`, or that `name`."
+            )
+
+    def remove_leftovers(self) -> None:
+        """Remove what a crashed run left: only files that regpipe named, and that no live writer owns."""
+        folders = [*(self.root / name for name in TABLES[:-1]), self._state / "models", self._scratch]
+        entries = [(folder, entry) for folder in folders for entry in folder.entries()]
+        committed = set(self.runs())
+        for folder, entry in entries:
+            match = _RUN_FILE.fullmatch(entry.base_name)
+            temporary = folder == self._scratch and re.fullmatch(writing.TEMPORARY, entry.base_name)
+            if (temporary or (match and match[1] not in committed)) and writing.is_abandoned(folder, entry):
+                writing.remove(folder / entry.base_name)
+
+    @contextlib.contextmanager
+    def writing_as(self, job: str) -> Iterator["Archive"]:
+        on_record = self.check_format()
+        with locked(self._state):
+            self.claim(job)
+            if self.root.is_local:
+                with explained("create", self._scratch):
+                    os.makedirs(self._scratch.path, exist_ok=True)
+            self.remove_leftovers()
+            if not on_record:
+                writing.write(self._state / "format.json", msgspec.json.encode(_Format(codec.FORMAT)), self._scratch)
+            yield self
+
+    def _summary_value(self, run_id: str, column: str) -> object:
+        summary = self.table(run_id, "summary")
+        return summary[column][0].as_py() if summary else None
+
+
+@contextlib.contextmanager
+def locked(folder: Location, name: str = "lock") -> Iterator[None]:
+    """On a disk, hold the operating system's lock, which ends with the process however that ends."""
+    if not folder.is_local:
+        yield
+        return
+    from filelock import FileLock, Timeout
+
+    with explained("write to", folder):
+        os.makedirs(folder.path, exist_ok=True)
+        lock = FileLock((folder / name).path)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            log.warning("Waiting for another run that is writing to %s", folder)
+            lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def parquet_bytes(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    repetitive = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
+    pq.write_table(table, sink, use_dictionary=repetitive, write_page_checksum=True)
+    return sink.getvalue().to_pybytes()

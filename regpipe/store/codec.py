@@ -1,0 +1,56 @@
+"""Stored state: a header with the format version and a checksum, then MessagePack. Nothing in it is ever run."""
+
+import json
+import struct
+import zlib
+from typing import Any, TypeVar, get_origin
+
+import msgspec
+import numpy as np
+
+from regpipe.errors import DataError
+
+FORMAT = 1
+
+_HEADER = struct.Struct("<4sII")
+_MAGIC = b"RGPP"
+
+T = TypeVar("T")
+
+
+def encode(value: object) -> bytes:
+    body = msgspec.msgpack.encode(value, enc_hook=_pack_array)
+    return _HEADER.pack(_MAGIC, FORMAT, zlib.crc32(body, FORMAT)) + body
+
+
+def decode(data: bytes | None, type_: type[T], place: object) -> T | None:
+    """None if the data is absent or damaged."""
+    if data is None or len(data) < _HEADER.size:
+        return None
+    (magic, version, checksum), body = _HEADER.unpack_from(data), memoryview(data)[_HEADER.size :]
+    if magic != _MAGIC or checksum != zlib.crc32(body, version):
+        return None
+    require_readable(version, place)
+    try:
+        return msgspec.msgpack.decode(body, type=type_, dec_hook=_unpack_array)
+    except msgspec.DecodeError:
+        return None
+
+
+def require_readable(version: int, place: object) -> None:
+    if version > FORMAT:
+        raise DataError(
+            f"{place} was written by a newer regpipe (format {version}; this one reads {FORMAT}). Upgrade regpipe."
+        )
+
+
+def _pack_array(array: Any) -> object:
+    if not isinstance(array, np.ndarray):
+        raise NotImplementedError(type(array))
+    return [array.dtype.str, array.shape, json.dumps(array.tolist()) if array.dtype == object else array.tobytes()]
+
+
+def _unpack_array(type_: Any, packed: Any) -> object:
+    assert np.ndarray in (type_, get_origin(type_))
+    dtype, shape, data = packed
+    return np.array(json.loads(data), object) if isinstance(data, str) else np.frombuffer(data, dtype).reshape(shape)

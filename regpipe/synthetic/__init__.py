@@ -1,0 +1,1 @@
+"""Data with a known β, and Monte Carlo studies on it."""

@@ -1,0 +1,1 @@
+"""The `where` option: SQL conditions, parsed and never run as code."""

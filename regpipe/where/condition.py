@@ -1,0 +1,219 @@
+"""A condition as a small tree, and its value on Arrow arrays. Nulls, NaN and division behave as in DuckDB."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from functools import reduce
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from regpipe.errors import JobError
+
+Value = Any  # an Arrow array or scalar
+
+
+@dataclass(frozen=True)
+class Condition:
+    """`operation` is "column" or "literal", with a `value`, or one of `OPERATIONS`, with arguments."""
+
+    operation: str
+    arguments: tuple["Condition", ...] = ()
+    value: Any = None
+
+    def columns(self) -> Iterator[str]:
+        if self.operation == "column":
+            yield self.value
+        for argument in self.arguments:
+            yield from argument.columns()
+
+    def evaluate(self, columns: Mapping[str, pa.Array]) -> Value:
+        if self.operation == "column":
+            return _normalised(columns[self.value])
+        if self.operation == "literal":
+            return pa.scalar(self.value)
+        values = [argument.evaluate(columns) for argument in self.arguments]
+        try:
+            return OPERATIONS[self.operation](*values)
+        except (pa.ArrowException, ValueError, ArithmeticError) as error:
+            kinds = " and ".join(dict.fromkeys(str(value.type) for value in values))
+            names = ", ".join(map(repr, dict.fromkeys(self.columns()))) or "constants"
+            cause = "" if isinstance(error, pa.ArrowNotImplementedError) else f" ({error})"
+            raise JobError(
+                f"`where` cannot apply {self.operation!r} to {kinds} in its part on {names}{cause}. "
+                "Compare like with like: text goes in single quotes, and dates are written '2024-01-31'."
+            ) from None
+
+    def matches(self, columns: Mapping[str, pa.Array], rows: int) -> pa.Array:
+        """True, false or null for each row."""
+        value = node("and", self).evaluate(columns)
+        return pa.repeat(value, rows) if isinstance(value, pa.Scalar) else value
+
+
+def node(operation: str, *arguments: Condition) -> Condition:
+    return Condition(operation, arguments)
+
+
+def column(name: str) -> Condition:
+    return Condition("column", value=name)
+
+
+def literal(value: object) -> Condition:
+    return Condition("literal", value=value)
+
+
+def _normalised(array: pa.Array) -> pa.Array:
+    if types.is_dictionary(array.type):
+        return _normalised(array.dictionary).take(array.indices)
+    type_ = array.type
+    if types.is_integer(type_):
+        return array.cast(pa.decimal128(20) if type_ == pa.uint64() else pa.int64())
+    if types.is_timestamp(type_):
+        return array.cast(pa.timestamp(type_.unit))  # in UTC
+    if types.is_float16(type_):
+        return array.cast(pa.float32())
+    text = (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
+    return array.cast(pa.string()) if type_ in text else array
+
+
+def _is_number(value: Value) -> bool:
+    return types.is_integer(value.type) or types.is_floating(value.type) or types.is_decimal(value.type)
+
+
+def _read_as(text: str, like: Value) -> pa.Scalar:
+    """A quoted constant takes the type of what it is compared with."""
+    if types.is_temporal(like.type) and not types.is_time(like.type):
+        return pa.scalar(moment(text))
+    return pa.scalar(Decimal(text.strip())) if _is_number(like) else pa.scalar(text).cast(like.type)
+
+
+def moment(text: str) -> date | datetime:
+    parsed = datetime.fromisoformat(text.strip())
+    if parsed.tzinfo:
+        return parsed.astimezone(UTC).replace(tzinfo=None)
+    return parsed if len(text.strip()) > len("2024-01-31") else parsed.date()
+
+
+def _alike(left: Value, right: Value) -> tuple[Value, Value]:
+    """The two in types that Arrow's kernels take together."""
+    for _ in range(2):
+        left, right = right, left
+        if types.is_null(left.type):
+            left = left.cast(pa.int64() if types.is_null(right.type) else right.type)
+        elif isinstance(left, pa.Scalar) and types.is_string(left.type) and right.type not in (pa.string(), pa.null()):
+            left = _read_as(left.as_py(), right)
+        elif types.is_boolean(left.type) and _is_number(right):
+            left = left.cast(pa.int64())
+    if not (_is_number(left) and _is_number(right)) or left.type == right.type:
+        return left, right
+    if floats := [value.type for value in (left, right) if types.is_floating(value.type)]:
+        common = pa.float64() if pa.float64() in floats else pa.float32()
+        return _as_float(left, common), _as_float(right, common)
+    wide = (v.cast(pa.decimal256(getattr(v.type, "precision", 19), getattr(v.type, "scale", 0))) for v in (left, right))
+    return next(wide), next(wide)
+
+
+def _as_float(value: Value, type_: pa.DataType) -> Value:
+    # By way of text, because Arrow's own cast can be a last digit off: then 0.1 would not equal 0.1.
+    exact = value.cast(pa.string()) if types.is_decimal(value.type) else value
+    return exact.cast(type_, safe=False)
+
+
+def _less(left: Value, right: Value) -> Value:
+    left, right = _alike(left, right)
+    if types.is_floating(left.type):  # NaN is greater than every number
+        return pc.or_(pc.less(left, right), pc.and_not(pc.is_nan(right), pc.is_nan(left)))
+    return pc.less(left, right)
+
+
+def _equal(left: Value, right: Value) -> Value:
+    left, right = _alike(left, right)
+    if types.is_floating(left.type):
+        return pc.or_(pc.equal(left, right), pc.and_(pc.is_nan(left), pc.is_nan(right)))
+    return pc.equal(left, right)
+
+
+def _is_in(value: Value, *options: Value) -> Value:
+    hashable = value.type in (pa.int64(), pa.string()) and not isinstance(value, pa.Scalar)
+    if hashable and all(isinstance(option, pa.Scalar) and option.type == value.type for option in options):
+        return pc.if_else(pc.is_valid(value), pc.is_in(value, pa.array(options, value.type)), None)
+    return reduce(pc.or_kleene, (_equal(value, option) for option in options))
+
+
+def _add(left: Value, right: Value) -> Value:
+    for day, count in ((left, right), (right, left)):
+        if types.is_date(day.type) and types.is_integer(count.type):
+            return pc.add_checked(_days(day), count).cast(pa.int32()).cast(pa.date32())
+    return pc.add_checked(*_alike(left, right))
+
+
+def _subtract(left: Value, right: Value) -> Value:
+    if types.is_date(left.type) and types.is_integer(right.type):
+        return _add(left, pc.negate_checked(right))
+    left, right = _alike(left, right)
+    if types.is_date(left.type) and types.is_date(right.type):
+        return pc.subtract(_days(left), _days(right))
+    return pc.subtract_checked(left, right)
+
+
+def _days(day: Value) -> Value:
+    return day.cast(pa.date32()).cast(pa.int32()).cast(pa.int64())
+
+
+def _divide(left: Value, right: Value) -> Value:
+    left, right = _alike(left, right)
+    common = left.type if types.is_floating(left.type) else pa.float64()
+    return pc.divide(_as_float(left, common), _as_float(right, common))
+
+
+def _remainder(left: Value, right: Value) -> Value:
+    left, right = _alike(left, right)
+    if not types.is_floating(right.type):
+        right = pc.if_else(_equal(right, pa.scalar(0)), None, right)
+    return pc.remainder(left, right)
+
+
+def _like(text: Value, pattern: Value, ignore_case: bool = False) -> Value:
+    if not isinstance(pattern, pa.Scalar):
+        raise ValueError("the pattern must be a constant")
+    if not pattern.is_valid or types.is_null(text.type):
+        return pa.scalar(None, pa.bool_())
+    return pc.match_like(text, pattern.cast(pa.string()).as_py().replace("\\", "\\\\"), ignore_case=ignore_case)
+
+
+def _truth(value: Value) -> Value:
+    if types.is_string(value.type):
+        raise ValueError("text is neither true nor false")
+    return value.cast(pa.bool_())
+
+
+def _keeping_null(function: Callable[[Value], Value]) -> Callable[[Value], Value]:
+    return lambda value: value if types.is_null(value.type) else function(value)
+
+
+OPERATIONS: dict[str, Callable[..., Value]] = {
+    "and": lambda *values: reduce(pc.and_kleene, map(_truth, values)),
+    "or": lambda *values: reduce(pc.or_kleene, map(_truth, values)),
+    "not": lambda value: pc.invert(_truth(value)),
+    "<": _less,
+    "=": _equal,
+    "in": _is_in,
+    "is null": pc.is_null,
+    "is true": lambda value: pc.fill_null(_truth(value), False),
+    "like": _like,
+    "ilike": lambda text, pattern: _like(text, pattern, ignore_case=True),
+    "+": _add,
+    "-": _subtract,
+    "*": lambda left, right: pc.multiply_checked(*_alike(left, right)),
+    "/": _divide,
+    "%": _remainder,
+    "negate": _keeping_null(pc.negate_checked),
+    "abs": _keeping_null(pc.abs_checked),
+    "lower": _keeping_null(pc.utf8_lower),
+    "upper": _keeping_null(pc.utf8_upper),
+    "date": _keeping_null(lambda value: value.cast(pa.date32())),
+    **{part: _keeping_null(getattr(pc, part)) for part in ("year", "month", "day", "hour")},
+}
