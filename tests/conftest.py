@@ -1,7 +1,14 @@
 import os
+import secrets
+import subprocess
+import sys
 import tempfile
+from types import SimpleNamespace
 
+import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support import free_port, is_listening, wait_until
 
 # Before anything imports Prefect or Arrow's S3: no test may reach beyond this machine or touch the user's own state.
 os.environ.update(
@@ -16,3 +23,28 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    """The URL of a real S3 server on this machine."""
+    port = free_port()
+    arguments = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        wait_until(lambda: is_listening(port), "the S3 server")
+        yield f"http://127.0.0.1:{port}"
+        server.terminate()
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    """A new bucket, with the environment pointing at its server: its `url`, `name` and a boto3 `client`."""
+    import boto3
+
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test-key-id")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "test-secret-value")
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    name, client = f"bucket-{secrets.token_hex(4)}", boto3.client("s3", endpoint_url=s3_server)
+    client.create_bucket(Bucket=name)
+    return SimpleNamespace(url=f"s3://{name}", name=name, client=client)
