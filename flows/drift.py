@@ -1,0 +1,63 @@
+"""The `regpipe.drift` event: one for a run, and only for what is news."""
+
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+from prefect.events import emit_event
+
+from regpipe.data.location import Location
+from regpipe.errors import RegpipeError
+from regpipe.options import Job
+from regpipe.result import Fit
+from regpipe.store.archive import Archive
+
+EVENT = "regpipe.drift"
+
+_LISTED = 20
+_COLUMNS = ("kind", "response", "group_key", "partition", "note")
+
+Row = dict[str, Any]
+
+
+def announce_drift(job: Job, fit: Fit) -> None:
+    if not (rows := new_drift(job, fit)):
+        return
+    first, others = rows[0], f" (and {len(rows) - 1:,} more)" * (len(rows) > 1)
+    emit_event(
+        EVENT,
+        resource={"prefect.resource.id": f"regpipe.job.{job.name}", "prefect.resource.name": job.name},
+        payload={
+            "job": job.name,
+            "run_id": fit.run_id,
+            "out": job.out,
+            "message": f"{job.name} drifts on {first['partition']}: {first['note']}{others}",
+            "count": len(rows),
+            "findings": rows[:_LISTED],
+        },
+    )
+
+
+def new_drift(job: Job, fit: Fit) -> list[Row]:
+    """`previous` is about new rows, so it is always news, and comes first. A bad partition is news once."""
+    rows = _flagged(fit.regret, "held_out")
+    known = {_place(row) for row in _flagged_last_time(job, fit)} if rows else set()
+    return _flagged(fit.regret, "previous") + [row for row in rows if _place(row) not in known]
+
+
+def _flagged_last_time(job: Job, fit: Fit) -> list[Row]:
+    with suppress(RegpipeError):  # an alert too many is better than one lost
+        if job.out:
+            archive = Archive(Location.parse(job.out))
+            last = next(archive.runs_of(fit.summary["model_id"][0].as_py(), before=fit.run_id), None)
+            if last and (regret := archive.table(last, "regret")):
+                return _flagged(regret, "held_out")
+    return []
+
+
+def _flagged(regret: pa.Table, kind: str) -> list[Row]:
+    return [row for row in regret.select(_COLUMNS).filter(regret["drift"]).to_pylist() if row["kind"] == kind]
+
+
+def _place(row: Row) -> tuple[str, ...]:
+    return row["response"], row["group_key"], row["partition"]
