@@ -1,11 +1,10 @@
 """The regression table that is printed."""
 
-from typing import Any
-
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from regpipe.assess.run import Run
+from regpipe.report.formats import counted, number, p_value
+from regpipe.report.rows import Row, rows_of
 from regpipe.report.verdict import verdict
 
 MAX_MODELS = 3
@@ -18,8 +17,7 @@ def as_text(run: Run) -> str:
     lines = [" ".join(first["formula"].split()), describe_job(first)]
     shown = summary.num_rows if first["group_key"] is None else MAX_MODELS
     for model in summary.slice(0, shown).to_pylist():
-        title = [model["response"]] * (summary.num_rows > 1 and model["group_key"] is None)
-        lines += ["", *(title or filter(None, [model["group_key"] and f"{model['response']}, {model['group_key']}"]))]
+        lines += ["", title_of(model)] if summary.num_rows > 1 or model["group_key"] else [""]
         lines += (
             _coefficients(rows_of(run.table("coefficients"), model), model)
             if model["status"] == "ok"
@@ -33,13 +31,11 @@ def as_text(run: Run) -> str:
     return "\n".join(_printable(line) for line in [*lines, "", *verdict(run)])
 
 
-def rows_of(table: pa.Table, model: dict[str, Any]) -> pa.Table:
-    """The rows that belong to one row of the summary."""
-    table = table.filter(pc.equal(table["response"], model["response"]))
-    return table if model["group_key"] is None else table.filter(pc.equal(table["group_key"], model["group_key"]))
+def title_of(model: Row) -> str:
+    return ", ".join(filter(None, [model["response"], model["group_key"]]))
 
 
-def describe_job(summary: dict[str, Any]) -> str:
+def describe_job(summary: Row) -> str:
     errors = {"iid": "", "hc1": "robust (HC1) errors", "cluster": f"errors clustered by {summary['cluster']}"}
     start, files = summary["window_start"], summary["files_read"] + summary["files_reused"]
     parts = [
@@ -48,14 +44,13 @@ def describe_job(summary: dict[str, Any]) -> str:
         summary["weights"] and f"weighted by {summary['weights']}",
         summary["filter"] and f"where {' '.join(summary['filter'].split())}",
         start and f"window from {start:%Y-%m-%d %H:%M} UTC",
-        f"{files:,} file{'s' * (files != 1)}"
-        + (f" ({summary['files_reused']:,} reused)" if summary["files_reused"] else ""),
+        counted(files, "file") + (f" ({summary['files_reused']:,} reused)" if summary["files_reused"] else ""),
         f"{summary['seconds']:.2f} s",
     ]
     return " · ".join(filter(None, parts))
 
 
-def describe_model(model: dict[str, Any]) -> list[str]:
+def describe_model(model: Row) -> list[str]:
     def line(*entries: tuple[str, str, str]) -> str:
         return "   ".join(f"{label} {model[name]:{style}}" for label, name, style in entries if model[name] is not None)
 
@@ -70,15 +65,7 @@ def describe_model(model: dict[str, Any]) -> list[str]:
     return list(filter(None, lines))
 
 
-def number(value: float | None, digits: int = 6) -> str:
-    return "" if value is None else f"{value:.{digits}g}"
-
-
-def p_value(value: float | None) -> str:
-    return "" if value is None else "<1e-16" if value < 1e-16 else f"{value:.2g}"
-
-
-def _coefficients(table: pa.Table, model: dict[str, Any]) -> list[str]:
+def _coefficients(table: pa.Table, model: Row) -> list[str]:
     rows = [["term", "estimate", "std error", "t", "p", "95% low", "95% high"]]
     for term in table.slice(0, MAX_TERMS).to_pylist():
         estimate = "aliased" if term["aliased"] else number(term["estimate"])

@@ -1,0 +1,33 @@
+"""Picking rows in Arrow, since a table may be far too long to turn into Python values."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Row = dict[str, Any]
+
+
+def where(table: pa.Table, **equal: object) -> pa.Table:
+    for column, value in equal.items():
+        table = table.filter(pc.equal(table[column], pa.scalar(value, table[column].type)))
+    return table
+
+
+def rows_of(table: pa.Table, model: Row) -> pa.Table:
+    """The rows that belong to one row of the summary."""
+    if model["group_key"] is not None:
+        table = where(table, group_key=model["group_key"])
+    return where(table, response=model["response"])
+
+
+def head(table: pa.Table, count: int) -> list[Row]:
+    """The first rows, without the run's own columns, which are the slowest to convert."""
+    return (
+        table.slice(0, count).select([name for name in table.schema.names if not name.startswith("run_")]).to_pylist()
+    )
+
+
+def worst_first(table: pa.Table) -> pa.Table:
+    """A partition without a regret has lost its rows, and nothing is worse."""
+    return table.take(pc.array_sort_indices(table["relative_regret"].fill_null(float("inf")), "descending"))

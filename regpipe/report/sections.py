@@ -1,0 +1,120 @@
+"""What the page says about one model. Each section caps its rows, and knows how many there were."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from regpipe.report.charts import Axis, Chart, Series
+from regpipe.report.forest import has_intervals, placed
+from regpipe.report.formats import clip
+from regpipe.report.rows import Row, head, where, worst_first
+
+MAX_FLAGGED = 50
+MAX_DIRECTIONS = 8
+MAX_SPREAD_TERMS = 50
+
+_TERM = ["term", "estimate", "std_error", "p_value", "conf_low", "conf_high", "aliased", "reference"]
+
+
+@dataclass(frozen=True)
+class Terms:
+    rows: list[Row]
+    total: int
+    intervals: bool
+
+
+@dataclass(frozen=True)
+class Partitions:
+    regret: Chart
+    loss: Chart
+    dropped: Chart | None
+    flagged: list[Row]
+    total_flagged: int
+    drawn: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Directions:
+    kind: str
+    rows: list[Row]
+    total: int
+    regret: float
+
+
+def terms(coefficients: pa.Table, most: int) -> Terms:
+    rows = head(coefficients.select(_TERM), most)
+    return Terms(placed(rows), coefficients.num_rows, has_intervals(rows))
+
+
+def spread(coefficients: pa.Table, groups: int) -> Terms:
+    """Each term's median over the groups, between its 5th and 95th percentiles."""
+    estimates, rows = coefficients["estimate"].to_numpy().reshape(groups, -1), []
+    for term, values in zip(head(coefficients, MAX_SPREAD_TERMS), estimates.T):
+        if len(values := values[~np.isnan(values)]):
+            low, middle, high = np.percentile(values, [5, 50, 95]).tolist()
+            rows.append(term | {"conf_low": low, "estimate": middle, "conf_high": high, "groups": len(values)})
+    return Terms(placed(rows), estimates.shape[1], intervals=True)
+
+
+def kinds(regret: pa.Table) -> list[Row]:
+    """The kinds of regret that have a single row."""
+    compared = pc.and_(pc.equal(regret["kind"], "held_out"), regret["drift"].is_valid())
+    return regret.filter(pc.invert(compared)).drop_columns("run_time").to_pylist()
+
+
+def partitions(regret: pa.Table, most: int) -> Partitions | None:
+    if (held_out := where(regret, kind="held_out")).num_rows < 2:
+        return None
+    columns = ["partition", "n", "n_dropped", "loss", "relative_regret", "drift"]
+    drawn = _worst_of_neighbours(held_out, most).select(columns).to_pydict()
+    names = Axis(labels=[clip(name) for name in drawn["partition"]])
+
+    def bars(title: str, values: list[float | None], percent: bool) -> Chart:
+        return Chart(title, names, Axis(percent=percent), [Series(title, "bars", values, flagged=drawn["drift"])])
+
+    dropped = [lost / (kept + lost) if lost else 0 for kept, lost in zip(drawn["n"], drawn["n_dropped"])]
+    flagged = worst_first(where(held_out, drift=True))
+    return Partitions(
+        regret=bars("Relative regret", drawn["relative_regret"], percent=True),
+        loss=bars("Mean squared error", drawn["loss"], percent=False),
+        dropped=bars("Share dropped, by partition", dropped, percent=True) if any(dropped) else None,
+        flagged=head(flagged, MAX_FLAGGED),
+        total_flagged=flagged.num_rows,
+        drawn=len(dropped),
+        total=held_out.num_rows,
+    )
+
+
+def directions(table: pa.Table) -> list[Directions]:
+    found = []
+    for kind in pc.unique(table["kind"]).to_pylist():
+        own = where(table, kind=kind)
+        if (regret := pc.sum(own["regret"]).as_py() or 0) > 0:
+            largest = own.take(pc.array_sort_indices(own["regret"], "descending")[: pc.count(own["regret"]).as_py()])
+            found.append(Directions(kind, head(largest, MAX_DIRECTIONS), own.num_rows, regret))
+    return found
+
+
+def path(table: pa.Table) -> list[Chart]:
+    rows = [row for row in head(table, table.num_rows) if row["penalty"] and row["loss"] is not None]
+    chosen, penalties = [row for row in rows if row["chosen"]], [row["penalty"] for row in rows]
+
+    def chart(title: str, column: str, **band: list[float]) -> Chart:
+        line = Series(title, "band" if band else "line", [row[column] for row in rows], penalties, **band)  # type: ignore[arg-type]
+        dot = Series("Chosen", "dots", [row[column] for row in chosen], [row["penalty"] for row in chosen], "amber")
+        return Chart(title, Axis("penalty λ", "logarithmic"), Axis(), [dot, line])
+
+    low, high = ([row["loss"] + sign * (row["loss_std_error"] or 0) for row in rows] for sign in (-1, 1))
+    return [chart("Cross-validated error", "loss", low=low, high=high), chart("Terms kept", "nonzero")] if rows else []
+
+
+def _worst_of_neighbours(held_out: pa.Table, most: int) -> pa.Table:
+    """Thins the partitions without losing a peak or a flag."""
+    if held_out.num_rows <= most:
+        return held_out
+    regret, drift = held_out["relative_regret"].fill_null(0).to_numpy(), held_out["drift"].fill_null(False).to_numpy()
+    rank = np.lexsort((regret, drift)).argsort()
+    return held_out.take([near[rank[near].argmax()] for near in np.array_split(np.arange(len(rank)), most)])
