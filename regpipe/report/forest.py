@@ -11,18 +11,25 @@ _DECADES = 6
 
 
 def placed(terms: list[Row]) -> list[Row]:
-    """Adds `places` for the low end, the estimate and the high end, and `first` where a new variable starts."""
+    """Adds `places` (low end, estimate, high end), `first` where a variable starts, and `holds_zero`."""
     variables = [list(levels) for _, levels in groupby(terms, _variable)]
     if has_intervals(terms):
         places = [place for levels in variables for place in _on_own_scale(levels)]
     else:
         places = _on_log_scale(terms)
     starts = [term is levels[0] for levels in variables for term in levels]
-    return [term | {"places": own, "first": first} for term, own, first in zip(terms, places, starts)]
+    return [
+        term | {"places": own, "first": first, "holds_zero": _holds_zero(term)}
+        for term, own, first in zip(terms, places, starts)
+    ]
 
 
 def has_intervals(terms: list[Row]) -> bool:
     return any(term["conf_low"] is not None for term in terms)
+
+
+def _holds_zero(term: Row) -> bool:
+    return term["estimate"] == 0 if term["conf_low"] is None else term["conf_low"] <= 0 <= term["conf_high"]
 
 
 def _variable(term: Row) -> str:

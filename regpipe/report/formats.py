@@ -1,10 +1,14 @@
-"""Numbers and names as people read them. A null is blank."""
+"""Numbers and names as people read them. A null is blank. Each function is also a filter in the templates."""
 
 MAX_NAME = 100
 
 
 def number(value: float | None, digits: int = 6) -> str:
     return "" if value is None else f"{value:.{digits}g}"
+
+
+def fixed(value: float | None) -> str:
+    return "" if value is None else f"{value:.4f}"
 
 
 def count(value: int | None) -> str:

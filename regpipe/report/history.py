@@ -70,12 +70,13 @@ def history(runs: Timeline, model: Row) -> History:
     regrets = []
     for kind, title in _REGRETS.items():
         values, drift = along(where(regret, kind=kind), "relative_regret", "drift")
-        if any(drift) or any(value is not None for value in values):
+        if any(drift) or any(value > 0 for value in filter(None, values)):
             series = Series(kind, "bars", values, flagged=list(map(bool, drift)))
             regrets.append(Chart(title, x, Axis(percent=True), [series]))
 
     coefficients = rows_of(runs.coefficients, model)
-    names = where(coefficients, step=len(runs.labels) - 1)["term"][:MAX_TERMS]
+    latest = where(coefficients, step=len(runs.labels) - 1)
+    names = latest["term"].filter(latest["estimate"].is_valid())[:MAX_TERMS]
     charts = []
     for name in _moved_most(coefficients, names):
         estimate, low, high = along(where(coefficients, term=name), *_TERM[1:])
@@ -95,8 +96,7 @@ def _moved_most(coefficients: pa.Table, names: pa.ChunkedArray) -> list[str]:
 
     scale = largest(np.where(np.isnan(low), np.abs(estimate), high - low))
     moved = ratio(largest(estimate) + largest(-estimate), scale, 0)
-    estimated = np.flatnonzero(~np.isnan(scale))
-    return names.take(np.sort(estimated[np.argsort(-moved[estimated], kind="stable")][:MAX_CHARTS])).to_pylist()
+    return names.take(np.sort(np.argsort(-moved, kind="stable")[:MAX_CHARTS])).to_pylist()
 
 
 def _stacked(tables: tuple[pa.Table, ...], columns: list[str]) -> pa.Table:

@@ -59,10 +59,11 @@ def render_fragment(run: Run) -> str:
 
 
 def _details(run: Run, model: Row, runs: Timeline | None, shared_by: int) -> Row:
-    regret, path = rows_of(run.table("regret"), model), run.table("path")
+    regret, path, effects = rows_of(run.table("regret"), model), run.table("path"), run.table("effects")
     return model | {
         "title": title_of(model),
         "terms": sections.terms(rows_of(run.table("coefficients"), model), TERMS // shared_by),
+        "effects": pc.value_counts(rows_of(effects, model)["effect"]).to_pylist() if effects else [],
         "kinds": sections.kinds(regret),
         "partitions": sections.partitions(regret, BARS // shared_by),
         "directions": sections.directions(rows_of(run.table("directions"), model)),

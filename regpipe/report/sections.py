@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regpipe.report.charts import Axis, Chart, Series
+from regpipe.report.charts import Axis, Chart, Series, Values
 from regpipe.report.forest import has_intervals, placed
 from regpipe.report.formats import clip
 from regpipe.report.rows import Row, head, where, worst_first
@@ -14,6 +14,7 @@ from regpipe.report.rows import Row, head, where, worst_first
 MAX_FLAGGED = 50
 MAX_DIRECTIONS = 8
 MAX_SPREAD_TERMS = 50
+NEGLIGIBLE_SHARE = 1e-7
 
 _TERM = ["term", "estimate", "std_error", "p_value", "conf_low", "conf_high", "aliased", "reference"]
 
@@ -27,8 +28,8 @@ class Terms:
 
 @dataclass(frozen=True)
 class Partitions:
-    regret: Chart
-    loss: Chart
+    regret: Chart | None  # a chart is None where it would be empty
+    loss: Chart | None
     dropped: Chart | None
     flagged: list[Row]
     total_flagged: int
@@ -62,7 +63,7 @@ def spread(coefficients: pa.Table, groups: int) -> Terms:
 def kinds(regret: pa.Table) -> list[Row]:
     """The kinds of regret that have a single row."""
     compared = pc.and_(pc.equal(regret["kind"], "held_out"), regret["drift"].is_valid())
-    return regret.filter(pc.invert(compared)).drop_columns("run_time").to_pylist()
+    return head(regret.filter(pc.invert(compared)), regret.num_rows)
 
 
 def partitions(regret: pa.Table, most: int) -> Partitions | None:
@@ -72,15 +73,16 @@ def partitions(regret: pa.Table, most: int) -> Partitions | None:
     drawn = _worst_of_neighbours(held_out, most).select(columns).to_pydict()
     names = Axis(labels=[clip(name) for name in drawn["partition"]])
 
-    def bars(title: str, values: list[float | None], percent: bool) -> Chart:
-        return Chart(title, names, Axis(percent=percent), [Series(title, "bars", values, flagged=drawn["drift"])])
+    def bars(title: str, values: Values, y: Axis, flagged: list[bool] | None = None) -> Chart | None:
+        visible = any(value > 0 for value in filter(None, values))
+        return Chart(title, names, y, [Series(title, "bars", values, flagged=flagged)]) if visible else None
 
     dropped = [lost / (kept + lost) if lost else 0 for kept, lost in zip(drawn["n"], drawn["n_dropped"])]
     flagged = worst_first(where(held_out, drift=True))
     return Partitions(
-        regret=bars("Relative regret", drawn["relative_regret"], percent=True),
-        loss=bars("Mean squared error", drawn["loss"], percent=False),
-        dropped=bars("Share dropped, by partition", dropped, percent=True) if any(dropped) else None,
+        regret=bars("Relative regret", drawn["relative_regret"], Axis(percent=True), drawn["drift"]),
+        loss=bars("Mean squared error", drawn["loss"], Axis(), drawn["drift"]),
+        dropped=bars("Share dropped, by partition", dropped, Axis(percent=True)),
         flagged=head(flagged, MAX_FLAGGED),
         total_flagged=flagged.num_rows,
         drawn=len(dropped),
@@ -93,7 +95,8 @@ def directions(table: pa.Table) -> list[Directions]:
     for kind in pc.unique(table["kind"]).to_pylist():
         own = where(table, kind=kind)
         if (regret := pc.sum(own["regret"]).as_py() or 0) > 0:
-            largest = own.take(pc.array_sort_indices(own["regret"], "descending")[: pc.count(own["regret"]).as_py()])
+            notable = own.filter(pc.greater(own["regret"], NEGLIGIBLE_SHARE * regret))
+            largest = notable.take(pc.array_sort_indices(notable["regret"], "descending"))
             found.append(Directions(kind, head(largest, MAX_DIRECTIONS), own.num_rows, regret))
     return found
 
@@ -102,13 +105,13 @@ def path(table: pa.Table) -> list[Chart]:
     rows = [row for row in head(table, table.num_rows) if row["penalty"] and row["loss"] is not None]
     chosen, penalties = [row for row in rows if row["chosen"]], [row["penalty"] for row in rows]
 
-    def chart(title: str, column: str, **band: list[float]) -> Chart:
-        line = Series(title, "band" if band else "line", [row[column] for row in rows], penalties, **band)  # type: ignore[arg-type]
+    def chart(title: str, column: str, low: Values | None = None, high: Values | None = None) -> Chart:
+        line = Series(title, "band" if low else "line", [row[column] for row in rows], penalties, low=low, high=high)
         dot = Series("Chosen", "dots", [row[column] for row in chosen], [row["penalty"] for row in chosen], "amber")
         return Chart(title, Axis("penalty λ", "logarithmic"), Axis(), [dot, line])
 
     low, high = ([row["loss"] + sign * (row["loss_std_error"] or 0) for row in rows] for sign in (-1, 1))
-    return [chart("Cross-validated error", "loss", low=low, high=high), chart("Terms kept", "nonzero")] if rows else []
+    return [chart("Cross-validated error", "loss", low, high), chart("Terms kept", "nonzero")] if rows else []
 
 
 def _worst_of_neighbours(held_out: pa.Table, most: int) -> pa.Table:

@@ -3,6 +3,7 @@
 from base64 import b64encode
 from functools import cache
 from hashlib import sha256
+from inspect import getmembers, isfunction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,8 +33,7 @@ def _environment() -> "jinja2.Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (formats.clip, formats.count, formats.counted, formats.number, formats.p_value, formats.percent)
-    environment.filters |= {function.__name__: function for function in filters}
+    environment.filters |= dict(getmembers(formats, isfunction))
     environment.policies["json.dumps_kwargs"] = {"default": vars, "separators": (",", ":"), "ensure_ascii": False}
     scripts = [(_HERE / name).read_text("utf-8") for name in _SCRIPTS]
     environment.globals |= {

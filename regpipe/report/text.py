@@ -25,7 +25,8 @@ def as_text(run: Run) -> str:
         )
         lines += ["", *describe_model(model)]
     if summary.num_rows > shown:
-        lines += ["", f"… and {summary.num_rows - shown:,} more models, in the `coefficients` and `summary` tables."]
+        rest = counted(summary.num_rows - shown, "more model")
+        lines += ["", f"… and {rest}, in the `coefficients` and `summary` tables."]
     if dropped := ", ".join(f"{entry['column']} {entry['rows']:,}" for entry in first["dropped_by_column"]):
         lines.append(f"Missing values: {dropped}")
     return "\n".join(_printable(line) for line in [*lines, "", *verdict(run)])

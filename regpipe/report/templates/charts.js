@@ -4,6 +4,14 @@
 const theme = getComputedStyle(document.body);
 const colour = (name) => theme.getPropertyValue(`--${name}`).trim();
 const DASHES = { dashed: [6, 4], dotted: [2, 3] };
+// Hollow shapes of different sizes stay visible where estimates coincide.
+const SHAPES = {
+  blue: { pointRadius: 2.5 },
+  amber: { pointRadius: 4.5, backgroundColor: "transparent" },
+  green: { pointRadius: 7.5, backgroundColor: "transparent", pointStyle: "rectRot" },
+};
+// A regret below zero is noise. One width lines up the bars of charts that are stacked.
+const BAR_AXIS = { min: 0, afterFit: (axis) => (axis.width = Math.max(axis.width, 52)) };
 
 function format(value, axis, digits) {
   const shown = Number((axis.percent ? 100 * value : value).toPrecision(digits));
@@ -13,7 +21,7 @@ function format(value, axis, digits) {
   return axis.percent ? `${text}%` : text;
 }
 
-function scale(axis, isX) {
+function scale(axis) {
   const title = { display: Boolean(axis.title), text: axis.title };
   if (axis.labels) {
     const callback = (index) => axis.labels[index].replace(/^.{2,}(.{21})$/su, "…$1");
@@ -23,8 +31,8 @@ function scale(axis, isX) {
   const ticks = { maxRotation: 0, callback: (value) => format(value, axis, 8) };
   if (axis.scale === "linear") return { type: "linear", title, ticks: { ...ticks, maxTicksLimit: 6 }, border: { display: false } };
   const afterBuildTicks = (own) => (own.ticks = (axis.ticks ?? roundValues(own.min, own.max)).map((value) => ({ value })));
-  const room = axis.ticks ? { min: axis.ticks[0] / 1.2, max: axis.ticks.at(-1) * 1.2 } : {};
-  return { type: "logarithmic", title, ticks, afterBuildTicks, border: { display: isX }, ...room };
+  const afterDataLimits = (own) => Object.assign(own, { min: own.min / 1.25, max: own.max * 1.25 });
+  return { type: "logarithmic", title, ticks, afterBuildTicks, afterDataLimits, border: { display: false } };
 }
 
 // Powers of ten, and 2 and 5 times them where there would be too few.
@@ -45,7 +53,7 @@ function datasets(series) {
     const barPercentage = series.y.length > 100 ? 1 : 0.8;
     return [{ ...base, type: "bar", data: series.y, backgroundColor, barPercentage, categoryPercentage: 1, maxBarThickness: 56 }];
   }
-  if (series.style === "dots") return [{ ...base, showLine: false, pointRadius: series.low ? 3 : 5 }];
+  if (series.style === "dots") return [{ ...base, showLine: false, pointBorderWidth: 1.5, ...SHAPES[series.colour] }];
   const pointRadius = series.x ? 0 : 2;
   const line = { ...base, borderWidth: 1.5, pointRadius, pointStyle: series.x ? "line" : "circle", borderDash: DASHES[series.style] };
   if (series.style !== "band") return [line];
@@ -90,7 +98,7 @@ function draw(canvas) {
   new Chart(canvas, {
     data: { labels: x.labels ?? [], datasets: series.flatMap(datasets) },
     options: {
-      scales: { x: scale(x, true), y: scale(y, false) },
+      scales: { x: scale(x), y: { ...scale(y), ...(series[0].style === "bars" && BAR_AXIS) } },
       interaction: { mode: "nearest", axis: "x", intersect: false },
       layout: { padding: { top: 10 } },
       plugins: { legend, tooltip },
