@@ -65,6 +65,8 @@ def _run_flow(name: str, options: Options) -> Any:
         flow = load()
         for handler in logging.getLogger().handlers:
             handler.addFilter(_is_not_about_failure)
+        for sender in ("EventsWorker", "APILogWorker"):  # at exit they warn of whatever they have yet to send
+            logging.getLogger(sender).setLevel(logging.ERROR)
         return flow(**msgspec.structs.asdict(options))
 
 

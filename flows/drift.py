@@ -1,5 +1,6 @@
 """The `regpipe.drift` event: one for a run, and only for what is news."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +19,7 @@ _LISTED = 20
 _COLUMNS = ("kind", "response", "group_key", "partition", "note")
 
 Row = dict[str, Any]
+Span = tuple[object, list[Any], list[Any]]
 
 
 def announce_drift(job: Job, fit: Fit) -> None:
@@ -41,8 +43,8 @@ def announce_drift(job: Job, fit: Fit) -> None:
 def new_drift(job: Job, fit: Fit) -> list[Row]:
     """`previous` is about new rows, so it is always news, and comes first. A bad partition is news once."""
     rows = _flagged(fit.regret, "held_out")
-    known = {_place(row) for row in _flagged_last_time(job, fit)} if rows else set()
-    return _flagged(fit.regret, "previous") + [row for row in rows if _place(row) not in known]
+    known = [_span(row) for row in _flagged_last_time(job, fit)] if rows else []
+    return _flagged(fit.regret, "previous") + [row for row in rows if not _overlaps(_span(row), known)]
 
 
 def _flagged_last_time(job: Job, fit: Fit) -> list[Row]:
@@ -59,5 +61,15 @@ def _flagged(regret: pa.Table, kind: str) -> list[Row]:
     return [row for row in regret.select(_COLUMNS).filter(regret["drift"]).to_pylist() if row["kind"] == kind]
 
 
-def _place(row: Row) -> tuple[str, ...]:
-    return row["response"], row["group_key"], row["partition"]
+def _span(row: Row) -> Span:
+    """A row may pool partitions, "first … last", and the pools' edges move as partitions come and go."""
+    ends = [
+        [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", end))]
+        for end in row["partition"].split(" … ")
+    ]
+    return (row["response"], row["group_key"]), ends[0], ends[-1]
+
+
+def _overlaps(span: Span, others: list[Span]) -> bool:
+    model, first, last = span
+    return any(model == other and first <= end and start <= last for other, start, end in others)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from prefect import settings
@@ -62,7 +63,7 @@ class Server:
             finally:
                 process.terminate()
                 with suppress(subprocess.TimeoutExpired):
-                    process.wait(0.5 if isinstance(sys.exception(), KeyboardInterrupt) else lifeline.SECONDS_TO_END)
+                    process.wait(_patience())
                 process.kill()
                 process.wait()
 
@@ -126,7 +127,7 @@ class Server:
 
     @contextmanager
     def _as_client(self, password: str) -> Iterator[None]:
-        updates = {
+        updates: dict[Any, str] = {
             settings.PREFECT_API_URL: f"{self.url}/api",
             settings.PREFECT_API_AUTH_STRING: password,
             settings.PREFECT_UI_URL: "" if self.temporary else self.url,
@@ -135,8 +136,8 @@ class Server:
             try:
                 yield
             finally:  # or they would go on calling a server that has gone
-                APILogWorker.drain_all(timeout=lifeline.SECONDS_TO_END)
-                EventsWorker.drain_all(timeout=lifeline.SECONDS_TO_END)
+                for worker in (APILogWorker, EventsWorker):
+                    worker.drain_all(timeout=_patience())
 
 
 def free_port(port: int = 0) -> int:
@@ -150,6 +151,11 @@ def free_port(port: int = 0) -> int:
             f"Cannot listen on port {port}: {reason}. Choose another with --port, or set PREFECT_API_URL "
             "to use a Prefect server that is already running."
         ) from None
+
+
+def _patience() -> float:
+    """How long each step of stopping may take. After Ctrl-C somebody is waiting."""
+    return 0.4 if isinstance(sys.exception(), KeyboardInterrupt) else lifeline.SECONDS_TO_END
 
 
 def _bypass_proxies() -> None:

@@ -14,7 +14,7 @@ from regpipe.options import Job
 
 class Schedule(Struct, frozen=True, forbid_unknown_fields=True):
     cron: str | None = None
-    interval: Annotated[float, Meta(gt=0)] | None = None
+    interval: Annotated[float, Meta(ge=1, le=1e9)] | None = None
     timezone: str | None = None
 
     def __post_init__(self) -> None:
