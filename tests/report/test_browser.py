@@ -91,7 +91,7 @@ def test_names_stay_text(view, tmp_path):
         assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
         assert page.evaluate("window.ran") is None
         assert all(name in page.inner_text("main") for name in (IMAGE, SCRIPT, "{{ 7 * 7 }}"))
-    assert SCRIPT in drawn(page, "Relative regret")["labels"]
+    assert {IMAGE, SCRIPT.rpartition("/")[0]} <= set(drawn(page, "Relative regret")["labels"])
     page.set_content(render_fragment(run))
     assert page.locator("img, script").count() == 0
     assert SCRIPT in page.inner_text("table")

@@ -100,7 +100,7 @@ function draw(canvas) {
     options: {
       scales: { x: scale(x), y: { ...scale(y), ...(series[0].style === "bars" && BAR_AXIS) } },
       interaction: { mode: "nearest", axis: "x", intersect: false },
-      layout: { padding: { top: 10 } },
+      layout: { padding: { top: 10, right: 4 } },
       plugins: { legend, tooltip },
     },
     plugins: [marks],
