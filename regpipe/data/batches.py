@@ -9,7 +9,7 @@ import pyarrow as pa
 from regpipe.data.columns import Selection
 from regpipe.data.files import File
 from regpipe.data.parquet import ParquetFile, flat, reading
-from regpipe.data.types import kind_of, value_type
+from regpipe.data.types import kind_of, value_type, widened
 from regpipe.where.condition import Condition
 from regpipe.where.pruning import groups_that_may_match
 
@@ -160,4 +160,6 @@ class Reader:
 
 
 def _contiguous(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    return column.cast(widened(column.type)).combine_chunks()

@@ -25,6 +25,7 @@ class Column(Struct, frozen=True):
     categorical: bool = False
     key: str | None = None  # the partition key that gives its values
     has_twin: bool = False  # whether another column differs from it only in case
+    respelt: bool = False  # whether that file spells it in another case
 
 
 class AbsentColumnError(DataError):
@@ -84,6 +85,11 @@ class Selection:
         for column in self.columns:
             key = Names(file.keys).find(column.name, file) if file.keys else None
             name = None if key and column.key else names.find(column.name, file)
+            if column.respelt and names.has_twin(column.name):
+                raise DataError(
+                    f"{file} has two columns that differ only in case, and {column.seen_in} has only the one that is "
+                    f"not {column.name!r}. Rename one of them, or leave one of the files out of `data`."
+                )
             if column.has_twin and name != column.name:
                 name = None
             if name is not None:

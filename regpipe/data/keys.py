@@ -11,10 +11,12 @@ import pyarrow as pa
 _NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL", "nan", "<NA>", "NaT")
 _DAY = r"\d{4}-\d\d-\d\d"
 _TIME = rf"{_DAY}[ T]\d\d:\d\d(:\d\d(\.\d+)?)?"
-_TYPES = [
+_NUMBERS = [
     (r"-?\d+", pa.int64()),
     (r"-?(\d+\.?\d*|\.\d+)([eE][-+]\d+)?", pa.float64()),
     (r"(?i)true|false", pa.bool_()),
+]
+_TIMES = [
     (_DAY, pa.date32()),
     (_TIME, pa.timestamp("ns")),
     (rf"{_TIME}(Z|[-+]\d\d(:?\d\d)?)", pa.timestamp("ns", "UTC")),
@@ -43,11 +45,12 @@ def _parse_key(part: str) -> tuple[str, str | None]:
     return unquote(name), None if value in _NULLS else unquote(value)
 
 
-def infer_key(spellings: set[str | None]) -> Key:
+def infer_key(spellings: set[str | None], numbers: bool = True) -> Key:
+    """Without `numbers`, digits stay text."""
     known = sorted(spelling for spelling in spellings if spelling is not None)
     if not known:
         return Key(pa.null())
-    for pattern, candidate in _TYPES:
+    for pattern, candidate in _TIMES + _NUMBERS * numbers:
         if all(re.fullmatch(pattern, spelling) for spelling in known):
             try:
                 values = Key(candidate).values(known)

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlencode
 
 import pyarrow as pa
@@ -22,6 +22,7 @@ class Location:
     filesystem: fs.FileSystem
     path: str
     scheme: str = ""  # "s3://", or empty on this machine
+    options: dict[str, str] = field(default_factory=dict, compare=False, repr=False)  # how the store was opened
 
     @classmethod
     def parse(cls, text: str) -> "Location":
@@ -37,7 +38,7 @@ class Location:
             filesystem, root = fs.FileSystem.from_uri(uri.removesuffix("?"))
         except (pa.ArrowException, OSError) as error:
             raise JobError(f"Cannot open {scheme}://{bucket}: {error}. Check the URL and the region.") from None
-        return cls(filesystem, f"{root.rstrip('/')}/{key}".rstrip("/"), scheme + separator)
+        return cls(filesystem, f"{root.rstrip('/')}/{key}".rstrip("/"), scheme + separator, options)
 
     @property
     def is_local(self) -> bool:
@@ -47,7 +48,15 @@ class Location:
         return self.scheme + self.path
 
     def __truediv__(self, name: str) -> "Location":
-        return Location(self.filesystem, f"{self.path.rstrip('/')}/{name}", self.scheme)
+        return self.at(f"{self.path.rstrip('/')}/{name}")
+
+    def at(self, path: str) -> "Location":
+        """Another path on the same filesystem."""
+        return Location(self.filesystem, path, self.scheme, self.options)
+
+    @property
+    def parent(self) -> "Location":
+        return self.at(self.path.rpartition("/")[0] or "/")
 
     def contains(self, other: "Location") -> bool:
         own, theirs = (os.path.realpath(place.path) if place.is_local else str(place) for place in (self, other))

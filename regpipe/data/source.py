@@ -8,13 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from regpipe.data.files import File, find_files
+from regpipe.data.files import File
+from regpipe.data.finder import Finder
 from regpipe.data.keys import Key, infer_key, parse_keys
-from regpipe.data.location import Location, explained
-from regpipe.errors import DataError, JobError
+from regpipe.data.location import Location
+from regpipe.data.streams import as_table, is_in_memory, is_lazy_frame, spool
+from regpipe.errors import JobError
 
 IN_MEMORY = "(table in memory)"
 
@@ -30,12 +29,12 @@ class Source:
 
 
 def is_table(data: object) -> bool:
-    return hasattr(data, "__arrow_c_stream__")
+    return is_lazy_frame(data) or hasattr(data, "__arrow_c_stream__")
 
 
 def find_source(data: str | list[str], skip: Location | None = None) -> Source:
-    texts = [data] if isinstance(data, str) else data
-    found = [find_files(text, skip) for text in texts]
+    places, finder = [Location.parse(text) for text in ([data] if isinstance(data, str) else data)], Finder(skip)
+    found = [finder.find(place) for place in places]
     if skip and (inside := next((root for root, _ in found if skip.contains(root)), None)):
         raise JobError(f"The data in {inside} lies in `out`, {skip}. Publish to another folder.")
     base = os.path.commonpath([root.path.lstrip("/") for root, _ in found])
@@ -58,8 +57,9 @@ def find_source(data: str | list[str], skip: Location | None = None) -> Source:
     distinct: dict[object, File] = {}
     for file in files:
         distinct.setdefault(file.identity, file)
-    description = str(found[0][0]) if len(texts) > 3 else ", ".join(str(Location.parse(text)) for text in texts)
-    return Source(description, list(distinct.values()), _infer_keys(files))
+    description = str(found[0][0]) if len(places) > 3 else ", ".join(map(str, places))
+    text_keys = {name for snapshot in finder.snapshots.values() for name in snapshot.text_keys}
+    return Source(description, list(distinct.values()), _infer_keys(files, text_keys))
 
 
 def _natural_order(file: File) -> list[Any]:
@@ -70,39 +70,23 @@ def _natural_order(file: File) -> list[Any]:
     return parts
 
 
-def _infer_keys(files: list[File]) -> dict[str, Key]:
+def _infer_keys(files: list[File], text_keys: set[str]) -> dict[str, Key]:
     spellings: dict[str, set[str | None]] = {}
     for file in files:
         for name, value in file.keys.items():
             spellings.setdefault(name, set()).add(value)
-    return {name: infer_key(values) for name, values in spellings.items()}
+    return {name: infer_key(values, numbers=name not in text_keys) for name, values in spellings.items()}
 
 
 @contextmanager
 def table_source(data: Any) -> Iterator[Source]:
     """A table is read where it is. A stream can be read only once, so it goes to a private temporary file."""
-    try:
-        stream = pa.RecordBatchReader.from_stream(data)
-        table = stream.read_all() if hasattr(data, "__len__") else None
-    except (pa.ArrowException, ValueError) as error:
-        raise DataError(f"The table cannot be read as Arrow: {error}") from None
-    if table is not None:
+    if is_in_memory(data):
+        table = as_table(data)
         file = File(Location.parse("/"), IN_MEMORY, table.get_total_buffer_size(), "", None, "table.parquet", "table")
         file.table = table
         yield Source(IN_MEMORY, [file], {}, shared=False)
         return
     with tempfile.TemporaryDirectory(prefix="regpipe-") as folder:
-        with explained("spool the stream to", folder):
-            _spool(stream, f"{folder}/table.parquet")
-        yield Source(IN_MEMORY, find_source(folder).files, {}, shared=False)
-
-
-def _spool(stream: pa.RecordBatchReader, path: str) -> None:
-    with pq.ParquetWriter(path, stream.schema, compression="none", use_dictionary=False) as writer:
-        pending, size = [], 0
-        for batch in stream:
-            pending.append(batch)
-            if (size := size + batch.nbytes) > 2**24:
-                writer.write_table(pa.Table.from_batches(pending))
-                pending, size = [], 0
-        writer.write_table(pa.Table.from_batches(pending, stream.schema))
+        spool(data, path := f"{folder}/table.parquet")
+        yield Source(IN_MEMORY, find_source(path).files, {}, shared=False)

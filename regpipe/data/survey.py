@@ -67,7 +67,8 @@ class Survey:
         if kind_of(type_) == "unusable":
             raise DataError(f"The column {name!r} in {file} is a {type_}, which is no number or label. Leave it out.")
         categorical, has_twin = stored in self._categories, self._names.has_twin(name)
-        return Column(name, kind_of(type_), str(value_type(type_)), str(file), categorical, has_twin=has_twin)
+        kind, printed = kind_of(type_), str(value_type(type_))
+        return Column(name, kind, printed, str(file), categorical, has_twin=has_twin, respelt=stored != name)
 
 
 def absence(name: str, files: Sequence[File]) -> DataError:

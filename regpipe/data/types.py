@@ -23,6 +23,13 @@ def value_type(type_: pa.DataType) -> pa.DataType:
     return type_.value_type if types.is_dictionary(type_) else type_
 
 
+def widened(type_: pa.DataType) -> pa.DataType:
+    """A dictionary type that Arrow can join and write, however many levels the parts have together."""
+    if not types.is_dictionary(type_):
+        return type_
+    return pa.dictionary(pa.int32(), pa.large_string() if type_.value_type == pa.string_view() else type_.value_type)
+
+
 def kind_of(type_: pa.DataType) -> Kind:
     type_ = value_type(type_)
     if types.is_floating(type_) or types.is_integer(type_) or types.is_decimal(type_) or types.is_boolean(type_):
@@ -45,8 +52,11 @@ def may_round(type_: pa.DataType) -> bool:
 
 def declared_categories(schema: pa.Schema) -> set[str]:
     """The columns that their writer called categorical, which for numbers only pandas' notes record."""
-    notes = json.loads((schema.metadata or {}).get(b"pandas", "{}"))
-    noted = {column.get("name") for column in notes.get("columns", ()) if column.get("pandas_type") == "categorical"}
+    try:
+        notes = json.loads(schema.metadata[b"pandas"])["columns"]
+        noted = {column["name"] for column in notes if column["pandas_type"] == "categorical"}
+    except (KeyError, TypeError, ValueError):  # no notes, or not as pandas writes them
+        noted = set()
     return noted | {field.name for field in schema if types.is_dictionary(field.type)}
 
 
@@ -113,7 +123,7 @@ def to_labels(array: pa.Array) -> Labels:
 def _dictionary_labels(dictionary: pa.Array) -> Labels:
     known = np.flatnonzero(pc.is_valid(dictionary).to_numpy(zero_copy_only=False))
     if dictionary.type in _TEXT:
-        dictionary = dictionary.cast(pa.large_string())
+        dictionary = _as_text(dictionary)
         order = _values(pc.sort_indices(dictionary))[: len(known)].astype(np.intp)
         values = dictionary.to_numpy(zero_copy_only=False)[order]
     else:
@@ -124,6 +134,13 @@ def _dictionary_labels(dictionary: pa.Array) -> Labels:
     codes = np.full(len(dictionary), -1, np.int32)
     codes[order] = np.cumsum(new) - 1
     return Labels(values[new], codes)
+
+
+def _as_text(array: pa.Array) -> pa.Array:
+    try:
+        return array.cast(pa.large_string())
+    except pa.ArrowInvalid:  # bytes that are not UTF-8, such as a hash
+        return pa.array([own and own.decode(errors="backslashreplace") for own in array.to_pylist()], pa.large_string())
 
 
 def _label_values(array: pa.Array) -> Array:
