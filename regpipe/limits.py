@@ -1,5 +1,7 @@
 """The limits that docs/limits.md states. Each is checked before anything large is allocated."""
 
+import re
+
 from regpipe.errors import LimitError
 
 MAX_TERMS = 10_000
@@ -7,6 +9,7 @@ MAX_FORMULA_LENGTH = 400_000
 MAX_CONDITION_LENGTH = 100_000
 MAX_NESTING = 32
 MAX_INTERACTED_CATEGORIES = 8
+MAX_INTERACTED_FACTORS = 32
 
 _ALWAYS_FITS = 2**28
 
@@ -25,9 +28,9 @@ def require_memory(size: float, what: str) -> None:
 
 
 def require_flat(text: str, what: str) -> None:
-    """Refuse parentheses so deep that a parser would overflow its stack."""
+    """Refuse parentheses so deep that a parser would overflow its stack. Those in quotes do not count."""
     depth = 0
-    for character in text:
+    for character in re.findall(r"""[()]|'[^']*'|"[^"]*"|`[^`]*`""", text):
         depth += (character == "(") - (character == ")")
         if depth > MAX_NESTING:
             raise LimitError(f"The {what} nests parentheses more than {MAX_NESTING} deep. Simplify it.")

@@ -14,7 +14,7 @@ from regpipe.limits import MAX_FORMULA_LENGTH, require_flat
 _NAME = r"[^\W\d][\w.\u0300-\u036f]*"
 _GRAMMAR = rf"""
 formula: terms "~" terms ["|" terms]
-terms: SIGN? crossed (SIGN crossed)*
+terms: SIGN? crossed (SIGN SIGN? crossed)*
 ?crossed: interacted (TIMES interacted)*
 ?interacted: raised (":" raised)*
 ?raised: atom (_POWER NUMBER)?
@@ -99,7 +99,7 @@ class _Factors(Transformer[Token, Any]):
         return Expression("column", name.strip("`"))
 
     def number(self, digits: Token) -> Expression:
-        return Expression("number", repr(int(digits) if digits.isdigit() else float(digits)))
+        return Expression("number", repr(int(digits) if digits.isdigit() and len(digits) < 99 else float(digits)))
 
     def call(self, name: Token, argument: Expression) -> Expression:
         function = name.removeprefix("np.")

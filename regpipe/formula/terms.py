@@ -9,7 +9,7 @@ from lark import Token, Tree
 
 from regpipe.errors import JobError, LimitError
 from regpipe.formula.syntax import Factor
-from regpipe.limits import MAX_INTERACTED_CATEGORIES, MAX_TERMS
+from regpipe.limits import MAX_INTERACTED_CATEGORIES, MAX_INTERACTED_FACTORS, MAX_TERMS
 
 Term = tuple[Factor, ...]
 """A product of factors. The intercept is the empty one."""
@@ -33,9 +33,9 @@ def expand(side: Tree[Any], everything: list[Factor] | None = None, intercept: b
                 return total(node, [], top=False)
             case "interacted", children:
                 return reduce(_interact, map(terms, children))
-            case "raised", [base, Token() as power] if power.isdigit() and int(power):
+            case "raised", [base, Token() as power] if power.isdecimal() and float(power):
                 own = terms(base)
-                return reduce(_interact, [own] * min(int(power), len(own)), [()]) if own else []
+                return reduce(_interact, [own] * int(min(float(power), len(own))), [()]) if own else []
             case "crossed", [first, *rest]:
                 result = terms(first)
                 for operator, right in zip(rest[::2], map(terms, rest[1::2])):
@@ -52,7 +52,7 @@ def expand(side: Tree[Any], everything: list[Factor] | None = None, intercept: b
         found, adding = {frozenset(term): term for term in start}, True
         for child in node.children:
             if isinstance(child, Token):
-                adding = child == "+"
+                adding = adding == (child == "+")
                 continue
             own: list[Term]
             if top and isinstance(child, Tree) and child.data == "constant" and child.children[0] in ("0", "1"):
@@ -64,6 +64,7 @@ def expand(side: Tree[Any], everything: list[Factor] | None = None, intercept: b
                     found.setdefault(frozenset(term), term)
                 else:
                     found.pop(frozenset(term), None)
+            adding = True
         return _distinct(found.values())
 
     return sorted(total(side, [()] * intercept, top=intercept), key=len)
@@ -78,6 +79,8 @@ def _interact(left: list[Term], right: list[Term]) -> list[Term]:
 def _distinct(terms: Iterable[Term]) -> list[Term]:
     found: dict[frozenset[Factor], Term] = {}
     for term in terms:
+        if len(term) > MAX_INTERACTED_FACTORS:
+            raise LimitError(f"A term multiplies more than {MAX_INTERACTED_FACTORS} factors. Use fewer.")
         found.setdefault(frozenset(term), term)
         if len(found) > MAX_TERMS + 1:
             raise too_many_terms()

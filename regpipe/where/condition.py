@@ -1,8 +1,9 @@
 """A condition as a small tree, and its value on Arrow arrays. Nulls, NaN and division behave as in DuckDB."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from functools import reduce
 from typing import Any
@@ -66,11 +67,15 @@ def literal(value: object) -> Condition:
 
 
 def _normalised(array: pa.Array) -> pa.Array:
+    if isinstance(array, pa.ExtensionArray):
+        return _normalised(array.storage)
     if types.is_dictionary(array.type):
         return _normalised(array.dictionary).take(array.indices)
     type_ = array.type
     if types.is_integer(type_):
         return array.cast(pa.decimal128(20) if type_ == pa.uint64() else pa.int64())
+    if types.is_decimal(type_) and type_.bit_width < 128:
+        return array.cast(pa.decimal128(type_.precision, type_.scale))
     if types.is_timestamp(type_):
         return array.cast(pa.timestamp(type_.unit))  # in UTC
     if types.is_float16(type_):
@@ -85,7 +90,9 @@ def _is_number(value: Value) -> bool:
 
 def _read_as(text: str, like: Value) -> pa.Scalar:
     """A quoted constant takes the type of what it is compared with."""
-    if types.is_temporal(like.type) and not types.is_time(like.type):
+    if types.is_time(like.type):
+        return pa.scalar(time.fromisoformat(text.strip()))
+    if types.is_temporal(like.type):
         return pa.scalar(moment(text))
     return pa.scalar(Decimal(text.strip())) if _is_number(like) else pa.scalar(text).cast(like.type)
 
@@ -107,6 +114,10 @@ def _alike(left: Value, right: Value) -> tuple[Value, Value]:
             left = _read_as(left.as_py(), right)
         elif types.is_boolean(left.type) and _is_number(right):
             left = left.cast(pa.int64())
+    for _ in range(2):
+        left, right = right, left
+        if left.type == pa.timestamp("ns") and _is_beyond_nanoseconds(right):
+            left = left.cast(pa.timestamp("us"), safe=False)
     if not (_is_number(left) and _is_number(right)) or left.type == right.type:
         return left, right
     if floats := [value.type for value in (left, right) if types.is_floating(value.type)]:
@@ -116,6 +127,18 @@ def _alike(left: Value, right: Value) -> tuple[Value, Value]:
     return next(wide), next(wide)
 
 
+def _is_beyond_nanoseconds(value: Value) -> bool:
+    """As '9999-12-31' is, which often stands for no end."""
+    day = value.as_py() if isinstance(value, pa.Scalar) else None
+    return isinstance(day, date) and not 1677 < day.year < 2262
+
+
+def _whole(value: Value, other: Value, rounding: Callable[[Decimal], int]) -> Value:
+    """A decimal constant that is compared with integers, as an integer: `k < 5.5` is `k < 6`, and far quicker."""
+    constant = value.as_py() if isinstance(value, pa.Scalar) and types.is_integer(other.type) else None
+    return pa.scalar(rounding(constant)) if isinstance(constant, Decimal) and abs(constant) < 2**62 else value
+
+
 def _as_float(value: Value, type_: pa.DataType) -> Value:
     # By way of text, because Arrow's own cast can be a last digit off: then 0.1 would not equal 0.1.
     exact = value.cast(pa.string()) if types.is_decimal(value.type) else value
@@ -123,13 +146,15 @@ def _as_float(value: Value, type_: pa.DataType) -> Value:
 
 
 def _less(left: Value, right: Value) -> Value:
-    left, right = _alike(left, right)
+    left, right = _alike(_whole(left, right, math.floor), _whole(right, left, math.ceil))
     if types.is_floating(left.type):  # NaN is greater than every number
         return pc.or_(pc.less(left, right), pc.and_not(pc.is_nan(right), pc.is_nan(left)))
     return pc.less(left, right)
 
 
 def _equal(left: Value, right: Value) -> Value:
+    if any(types.is_integer(a.type) and types.is_decimal(b.type) for a, b in ((left, right), (right, left))):
+        return pc.invert(pc.or_(_less(left, right), _less(right, left)))
     left, right = _alike(left, right)
     if types.is_floating(left.type):
         return pc.or_(pc.equal(left, right), pc.and_(pc.is_nan(left), pc.is_nan(right)))

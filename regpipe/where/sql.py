@@ -58,7 +58,7 @@ def parse(text: str) -> Condition:
         ) from None
     except RecursionError:
         raise _too_deep() from None
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise JobError(f"`where` has a constant that cannot be read: {error}. Write dates like '2024-01-31'.") from None
 
 
