@@ -20,6 +20,7 @@ from regpipe.jobfile import read_job_file
 from regpipe.options import Options, Study
 
 from . import lifeline
+from .recovery import recover
 from .server import Server, free_port
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def study(options: Study) -> str:
 
 
 def serve(paths: Sequence[str], port: int | None = None) -> None:
-    from .deployments import read_deployments, release_abandoned_runs
+    from .deployments import read_deployments
 
     deployments = read_deployments(paths)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # until Prefect's runner takes it over
@@ -48,11 +49,12 @@ def serve(paths: Sequence[str], port: int | None = None) -> None:
         else:
             server = Server(free_port() if port == 0 else port or 4200, temporary=False)
             stack.enter_context(server.running())
-            release_abandoned_runs()
+            recover()
             _say(f"The Prefect UI is at {server.url}, and its password is in {server.password_file}")
         _say(f"Serving {', '.join(deployment.name for deployment in deployments)}. Ctrl-C stops.")
         os.environ.update(lifeline.offer())
-        prefect.serve(*deployments, print_starting_message=False)
+        # A run fetched early would hold its job's one slot, or be skipped for a run that ends in time.
+        prefect.serve(*deployments, print_starting_message=False, prefetch_seconds=0)
 
 
 def _run_flow(name: str, options: Options) -> Any:

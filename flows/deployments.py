@@ -6,13 +6,9 @@ from datetime import UTC, datetime
 from typing import cast
 
 import msgspec
-from prefect import get_client
-from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
-from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.deployments.runner import RunnerDeployment
 from prefect.schedules import Cron, Interval, Schedule
-from prefect.states import Crashed
 from prefect.types.entrypoint import EntrypointType
 from pydantic import ValidationError
 
@@ -30,19 +26,6 @@ def read_deployments(paths: Sequence[str]) -> list[RunnerDeployment]:
     files = [(path, read_job_file(path)) for path in paths]
     _refuse_sharing(files)
     return [_deployment(path, file) for path, file in files]
-
-
-def release_abandoned_runs() -> None:
-    """For regpipe's own server as it starts: whatever it still lists as running ended with the last command."""
-    unfinished = FlowRunFilter.model_validate({"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}})
-    with get_client(sync_client=True) as client:
-        for run in client.read_flow_runs(flow_run_filter=unfinished):
-            if run.deployment_id:
-                client.set_flow_run_state(run.id, Crashed(message="`regpipe serve` was killed."), force=True)
-        # The leases that would have freed these slots were in the last server's memory.
-        for deployment in client.read_deployments():
-            if (limit := deployment.global_concurrency_limit) and limit.active_slots:
-                client.update_global_concurrency_limit(limit.name, GlobalConcurrencyLimitUpdate(active_slots=0))
 
 
 def _refuse_sharing(files: list[tuple[str, JobFile]]) -> None:

@@ -132,7 +132,7 @@ class Server:
             settings.PREFECT_API_AUTH_STRING: password,
             settings.PREFECT_UI_URL: "" if self.temporary else self.url,
         }
-        with settings.temporary_settings(updates):
+        with settings.temporary_settings(updates, set_defaults={settings.PREFECT_RUNNER_POLL_FREQUENCY: 2}):
             try:
                 yield
             finally:  # or they would go on calling a server that has gone

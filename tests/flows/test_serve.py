@@ -3,6 +3,7 @@
 import os
 import socket
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
@@ -40,7 +41,7 @@ def runs(api, state):
 
 def test_schedules_publish_never_overlap_and_outlive_a_kill(tmp_path):
     write_day(tmp_path / "data", 1)
-    write_job(tmp_path, schedule="interval = 2")
+    write_job(tmp_path, schedule="interval = 3")
     out, port = tmp_path / "out", free_port()
 
     with serving(tmp_path, port) as (serve, api):
@@ -62,12 +63,13 @@ def test_schedules_publish_never_overlap_and_outlive_a_kill(tmp_path):
             wait_until(lambda: not any(map(is_alive, family)), "the orphans to end", 30)
 
     write_day(tmp_path / "data", 2)
-    before = published(out)
+    before, restarted = published(out), datetime.now(UTC)
     with serving(tmp_path, port) as (serve, api):
         assert completed <= runs(api, "COMPLETED")
         assert held_up in runs(api, "CRASHED")
         wait_until(lambda: published(out) != before, "a run after the restart")
         assert summary(regpipe.load(out))["n"] == 2 * ROWS
+        assert summary(regpipe.load(out))["as_of"] > restarted - timedelta(seconds=3)  # not the oldest missed run
         family = serve.children(recursive=True)
         serve.terminate()
         assert serve.wait(90) == 0
