@@ -5,6 +5,8 @@ import sys
 import tempfile
 from types import SimpleNamespace
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -48,3 +50,19 @@ def bucket(s3_server, monkeypatch):
     name, client = f"bucket-{secrets.token_hex(4)}", boto3.client("s3", endpoint_url=s3_server)
     client.create_bucket(Bucket=name)
     return SimpleNamespace(url=f"s3://{name}", name=name, client=client)
+
+
+@pytest.fixture
+def panel():
+    """Firms within regions, over years, with heteroskedastic and clustered noise."""
+    random = np.random.default_rng(7)
+    n = 900
+    firm, year = random.integers(60, size=n), random.integers(2000, 2012, size=n)
+    x, z, noise = random.normal(size=(3, n))
+    x += 0.05 * firm
+    g = random.choice(list("abcd"), n)
+    y = 1 + 2 * x - z + (g == "b") + np.sin(firm) + 0.1 * year + noise * (1 + np.abs(z))
+    columns = {"y": y, "x": x, "z": z, "g": g, "firm": firm, "year": year, "region": [f"r{k // 4}" for k in firm]}
+    return pd.DataFrame(
+        columns | {"w": random.uniform(0.2, 3, n), "shop": random.integers(5, size=n), "y2": x * z + noise}
+    )

@@ -18,9 +18,9 @@ from regpipe.solve.saved import SavedModel
 
 def assess(plan: Plan, scanned: Scanned, estimate: Estimate) -> Run:
     design, system = plan.design, scanned.system
-    terms = design.describe_terms(system.frame)
+    terms = design.term_names(system.frame)
     tabulator = Tabulator(plan.run_id, plan.run_time, design.responses, system.frame)
-    findings, splits = find_regret(plan, scanned, estimate, [name for name, _ in terms])
+    findings, splits = find_regret(plan, scanned, estimate, terms)
     saved = SavedModel(design, build_model(system, scanned.statistic, estimate.coefficients, estimate.covariance))
     ready = {
         "coefficients": tables.coefficients(tabulator, terms, system, estimate),

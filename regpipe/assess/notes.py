@@ -5,108 +5,121 @@ from functools import cached_property
 
 import numpy as np
 
+from regpipe.maths import assemble
 from regpipe.maths.arrays import Array, diagonal, outer, ratio
 from regpipe.maths.coordinates import Coordinates
 from regpipe.maths.regret.compare import Comparison
 from regpipe.maths.regret.drift import OUTLIER_MADS, Drift, centre_and_spread
-from regpipe.maths.statistic import Tally
+from regpipe.maths.statistic import Statistic
 
 _NOTABLE_SPREAD = np.log(1.4)
+_PEERS_SAMPLED = 100
 
 
 @dataclass(frozen=True)
 class Narrator:
     coordinates: Coordinates
     names: list[str]  # by position
-    peers: Array  # a stack of Gram matrices
+    peers: list[Statistic]
+    whole: Array  # the Gram matrix of all rows
     threshold: float
 
     def note(
-        self,
-        drift: Drift,
-        comparison: Comparison,
-        at: tuple[int, int],
-        gram: Array,
-        residual: Array,
-        n: int,
-        tally: Tally,
+        self, drift: Drift, comparison: Comparison, at: tuple[int, int], own: Statistic, gram: Array, residual: Array
     ) -> list[str]:
         """`at` is the partition and the response; `residual` is that of the model under test."""
-        index, response = at
-        findings = []
-        if drift.dropped[index]:
-            column = max(tally.dropped_by_column, key=tally.dropped_by_column.__getitem__)
-            total = n + tally.dropped
-            how = (
-                "all rows"
-                if tally.dropped_by_column[column] == total
-                else f"{tally.dropped_by_column[column] / total:.0%} of rows"
-            )
-            findings.append(f"{column} is missing in {how}; usually {drift.usual_dropped:.0%} are dropped")
-        if drift.loss[index]:
-            findings.append(f"the error is {ratio(comparison.loss[at], drift.usual_loss, np.inf):.3g} times the usual")
+        index, said = at[0], []
         if drift.loss[index] or drift.coefficients[index]:
-            moved = self._moved_column(gram)
-            if drift.coefficients[index] or not moved:
-                findings.append(
-                    self._moved_coefficient(gram, residual[:, response], comparison, at, drift.coefficients[index])
-                )
-            findings[:0] = moved
-        return findings
-
-    @cached_property
-    def _usual(self) -> tuple[Array, Array]:
-        """The peers' means and standard deviations, one at a time to spare memory."""
-        moments = [self.coordinates.moments(gram[None]) for gram in self.peers if gram[0, 0] > 0]
-        pairs = np.array([(own.mean[0], np.sqrt(own.variance[0])) for own in moments])
-        return pairs[:, 0], pairs[:, 1]
-
-    def _moved_column(self, gram: Array) -> list[str]:
-        """The plain term whose spread or mean is furthest from its peers', if any is far."""
-        frame, moments = self.coordinates.frame, self.coordinates.moments(gram[None])
-        best, said = 1.0, []
-        for position in frame.plain[: -frame.layout.responses]:
-            name, mean, spread = self.names[position], moments.mean[0, position], np.sqrt(moments.variance[0, position])
-            usual_mean, mean_scatter = centre_and_spread(self._usual[0][:, position])
-            usual_spread, spread_scatter = centre_and_spread(self._usual[1][:, position])
-            if not usual_spread > 1e-6 * np.abs(self._usual[0][:, position] - usual_mean).max():
-                continue  # constant within partitions, as a key is
-            if spread <= 1e-6 * max(usual_spread, abs(mean - usual_mean)):
-                value = 0 if abs(mean) <= 1e-9 * max(usual_spread, abs(usual_mean)) else mean
-                return [f"{name} is {value:.6g} in every row"]
-            change = spread / usual_spread
-            if (
-                score := abs(np.log(change)) / max(_NOTABLE_SPREAD, OUTLIER_MADS * spread_scatter / usual_spread)
-            ) > best:
-                best, said = score, [f"the spread of {name} is {change:.3g} times the usual (another unit?)"]
-            if score <= 1 and (score := abs(mean - usual_mean) / max(usual_spread, OUTLIER_MADS * mean_scatter)) > best:
-                best, said = score, [f"the mean of {name} is {mean:.4g}, usually {usual_mean:.4g}"]
+            said += self.flat_terms(own)[:1] or self._moved_term(own)
+            if drift.loss[index]:
+                said.append(f"the error is {ratio(comparison.loss[at], drift.usual_loss, np.inf):.3g} times the usual")
+            if drift.coefficients[index]:
+                said.append(self._moved_coefficient(gram, residual[:, at[1]], comparison, at))
+            elif len(said) == 1:
+                said.append(f"{self.names[self.coordinates.frame.responses][at[1]]} is noisier, with no term to blame")
+        if drift.dropped[index]:
+            column, missing = max(own.tally.dropped_by_column.items(), key=lambda entry: entry[1])
+            total = own.n + own.tally.dropped
+            share = "all rows" if missing == total else f"{missing / total:.0%} of rows"
+            said.append(f"{column} is missing in {share}; usually {drift.usual_dropped:.0%} are dropped")
         return said
 
-    def _moved_coefficient(
-        self, gram: Array, residual: Array, comparison: Comparison, at: tuple[int, int], moved: bool
-    ) -> str:
+    def flat_terms(self, own: Statistic) -> list[str]:
+        """The terms that usually vary within a partition, and do not in this one."""
+        (mean, spread), usual = self._profile(own), self._usual
+        flat = usual.varies & (spread <= 1e-6 * usual.spread)
+        value = np.where(np.abs(mean) <= 1e-6 * usual.spread, 0, mean)
+        return [f"{self._plain_names[j]} is {value[j]:.6g} in every row" for j in np.flatnonzero(flat)]
+
+    def _moved_term(self, own: Statistic) -> list[str]:
+        """The term whose spread, or else whose mean, is furthest from the usual, if any is far."""
+        (mean, spread), usual = self._profile(own), self._usual
+        change = np.where(usual.varies, ratio(spread, usual.spread), 1)
+        scatter = OUTLIER_MADS * ratio(usual.spread_scatter, usual.spread, 0)
+        spread_scores = np.abs(np.log(change)) / np.maximum(_NOTABLE_SPREAD, scatter)
+        if spread_scores.max(initial=0) > 1:
+            j = spread_scores.argmax()
+            return [f"the spread of {self._plain_names[j]} is {change[j]:.3g} times the usual (another unit?)"]
+        mean_scores = ratio(np.abs(mean - usual.mean), np.maximum(usual.spread, OUTLIER_MADS * usual.mean_scatter), 0)
+        if mean_scores.max(initial=0) > 1:
+            j = mean_scores.argmax()
+            return [f"the mean of {self._plain_names[j]} is {mean[j]:.4g}, usually {usual.mean[j]:.4g}"]
+        return []
+
+    def _moved_coefficient(self, gram: Array, residual: Array, comparison: Comparison, at: tuple[int, int]) -> str:
         frame = self.coordinates.frame
-        response = self.names[frame.responses][at[1]]
-        if not moved:
-            return f"{response} is noisier, with no coefficient to blame"
-        # The step to the partition's own fit. A touch of the peers decides whatever its own rows leave open.
-        whole = self.peers.sum(axis=0)
-        blend = (gram + whole * (1e-6 * gram[0, 0] / whole[0, 0]))[frame.terms, frame.terms]
+        # The step to the partition's own fit. A touch of all the rows decides whatever its own leave open.
+        blend = (gram + self.whole * (1e-6 * gram[0, 0] / self.whole[0, 0]))[frame.terms, frame.terms]
         shrink = ratio(1, np.sqrt(diagonal(blend)), 0)
         inverse = np.linalg.pinv(blend * outer(shrink, shrink), 1e-13, hermitian=True) * outer(shrink, shrink)
         to_users = self.coordinates.matrix[0, frame.terms, frame.terms]
         step = to_users @ inverse @ (gram @ residual)[frame.terms]
         scores = ratio(step**2, np.vecdot(to_users @ inverse, to_users), 0)
-        mean_error = comparison.mean_error[at]
-        in_slopes = comparison.relative_regret[at] - ratio(mean_error**2, comparison.best_loss[at], 0)
         if frame.layout.intercept:
-            scores[0] = 0
+            scores[0], mean_error = 0, comparison.mean_error[at]
+            in_slopes = comparison.relative_regret[at] - ratio(mean_error**2, comparison.best_loss[at], 0)
             if not (scores.any() and in_slopes > self.threshold / 2):
-                side = "higher" if mean_error > 0 else "lower"
+                response, side = self.names[frame.responses][at[1]], "higher" if mean_error > 0 else "lower"
                 return f"{response} is {abs(mean_error):.3g} {side} than predicted (Intercept)"
         term = int(scores.argmax())
-        model = -(self.coordinates.matrix[0] @ residual)[frame.terms][term]
-        return (
-            f"the coefficient of {self.names[frame.terms][term]} is {model + step[term]:.3g} here, against {model:.3g}"
-        )
+        name, model = self.names[frame.terms][term], -(self.coordinates.matrix[0] @ residual)[frame.terms][term]
+        return f"the coefficient of {name} is {model + step[term]:.3g} here, against {model:.3g}"
+
+    @cached_property
+    def _plain(self) -> Array:
+        frame = self.coordinates.frame
+        return frame.plain[: -frame.layout.responses]
+
+    @cached_property
+    def _plain_names(self) -> list[str]:
+        return [self.names[position] for position in self._plain]
+
+    def _profile(self, own: Statistic) -> tuple[Array, Array]:
+        """The plain terms' means and standard deviations."""
+        if not self.coordinates.basis:
+            cells, terms = own.table(()), len(self._plain)
+            mean = cells.means()
+            variance = diagonal(cells.about(mean))[0, 1 : terms + 1] / cells.weight
+            return mean[0, :terms], np.sqrt(np.maximum(variance, 0))
+        moments = self.coordinates.moments(assemble.gram(self.coordinates.frame, own, self.coordinates.origin))
+        return moments.mean[0, self._plain], np.sqrt(moments.variance[0, self._plain])
+
+    @cached_property
+    def _usual(self) -> "_Usual":
+        filled = [peer for peer in self.peers if peer.n]
+        means, spreads = np.array(
+            [self._profile(peer) for peer in filled[:: 1 + len(filled) // _PEERS_SAMPLED]]
+        ).swapaxes(0, 1)
+        (mean, mean_scatter), (spread, spread_scatter) = centre_and_spread(means), centre_and_spread(spreads)
+        return _Usual(mean, mean_scatter, spread, spread_scatter, spread > 1e-6 * np.abs(means - mean).max(axis=0))
+
+
+@dataclass(frozen=True)
+class _Usual:
+    """Medians over the peers, and their MADs."""
+
+    mean: Array
+    mean_scatter: Array
+    spread: Array
+    spread_scatter: Array
+    varies: Array  # within a partition, which a key does not

@@ -54,7 +54,7 @@ def partition_findings(plan: Plan, scanned: Scanned, estimate: Estimate, names: 
         rounding,
         refit and (lambda others: coordinates.residual(refit(coordinates.moments(others)))),
     )
-    narrator = Narrator(coordinates, names, stack, plan.job.drift_threshold)
+    narrator = Narrator(coordinates, names, statistics, stack.sum(axis=0), plan.job.drift_threshold)
     columns = judged(
         comparison, None, stack, residuals, statistics, narrator, rounding, [_pooling_note(e) for e in extents]
     )
@@ -84,19 +84,25 @@ def judged(
     """A comparison's columns, with drift flags and notes. Without `peers`, the rows are each other's."""
     n, dropped = np.array([own.n for own in statistics]), np.array([own.tally.dropped for own in statistics])
     flags, notes = np.zeros(comparison.loss.shape, bool), np.empty(comparison.loss.shape, object)
+
+    def has_flat_term(index: int) -> bool:
+        return bool(narrator.flat_terms(statistics[index]))
+
     for response in range(len(rounding)):
         own = Evidence(
             n, dropped, *(v[:, response] for v in (comparison.loss, comparison.relative_regret, comparison.p_value))
         )
-        drift = find_drift(own, peers[response] if peers else own, narrator.threshold, rounding[response])
+        drift = find_drift(
+            own, peers[response] if peers else own, narrator.threshold, rounding[response], has_flat_term
+        )
         flags[:, response] = drift.flagged
         for index, statistic in enumerate(statistics):
             at, said = (index, response), []
             if flags[at]:
-                said = narrator.note(drift, comparison, at, stack[index], residuals[index], n[index], statistic.tally)
+                said = narrator.note(drift, comparison, at, statistic, stack[index], residuals[index])
             if np.isnan(comparison.regret[at]):
-                said.append("too few rows to fit on their own" if n[index] else "no rows are left")
-            elif freed := comparison.freed[at]:
+                said += ["too few rows to fit on their own"] if n[index] or not said else []
+            elif freed := int(comparison.freed[at]):
                 said.append(f"{freed} unseen level{'s' * (freed != 1)} fitted freely")
             notes[at] = "; ".join(said + remarks[index]) or None
     numbers = {name: values for name, values in asdict(comparison).items() if name != "freed"}

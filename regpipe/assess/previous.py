@@ -13,6 +13,7 @@ from regpipe.maths import assemble
 from regpipe.maths.coordinates import Coordinates
 from regpipe.maths.regret.compare import compare, fit_each, with_free_directions
 from regpipe.maths.regret.drift import Evidence
+from regpipe.maths.statistic import merge
 from regpipe.plan.plan import Plan
 from regpipe.scan.scan import Scanned
 from regpipe.solve.saved import read_model
@@ -59,11 +60,13 @@ def previous_finding(plan: Plan, archive: Archive, scanned: Scanned) -> _Outcome
     comparison = compare(new, m, residual, np.array([freed]), own, rest_fit, whole_fit, scanned.statistic.n, rounding)
     terms = plan.design.term_names(frame)
     names = ["Intercept"] * frame.terms.start + terms + plan.design.responses
-    narrator = Narrator(coordinates, names, rest if added.n < scanned.statistic.n else whole, plan.job.drift_threshold)
-    columns = judged(comparison, _peers(plan, archive), new, residual, [added], narrator, rounding, [remarks])
     partitions = [
         f.partition for b in plan.bundles for f, digest in zip(b.files, b.digests) if digest in previous.added
     ]
+    parts, touched = [part for part in scanned.harvest.parts if part.sums[0].n], set(partitions)
+    older = [merge(part.sums) for part in parts if part.extent.last not in touched] or [scanned.statistic]
+    narrator = Narrator(coordinates, names, older, whole[0], plan.job.drift_threshold)
+    columns = judged(comparison, _peers(plan, archive), new, residual, [added], narrator, rounding, [remarks])
     label = partitions[0] if partitions[0] == partitions[-1] else f"{partitions[0]} … {partitions[-1]}"
 
     def split() -> Split:

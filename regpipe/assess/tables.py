@@ -23,20 +23,31 @@ from regpipe.solve.estimate import Estimate
 from regpipe.version import VERSION
 
 
-def coefficients(
-    tabulator: Tabulator, terms: list[tuple[str, str | None]], system: System, estimate: Estimate
-) -> pa.Table:
+def coefficients(tabulator: Tabulator, terms: list[str], system: System, estimate: Estimate) -> pa.Table:
     aliased = np.broadcast_to(estimate.aliased, system.aliased.shape)[:, :, None] & (system.n > 0)[:, None, None]
     values = np.where(aliased, np.nan, estimate.coefficients[:, system.frame.terms])
     index = np.arange(len(terms))[:, None]
     columns = {
-        "term": Coded([name for name, _ in terms], index),
-        "reference": Coded([reference for _, reference in terms], index),
+        "term": Coded(terms, index),
+        "reference": _references(system),
         "estimate": values,
         "aliased": aliased,
     }
     tests = inference.coefficient_tests(system, values, estimate.covariance) if estimate.covariance else {}
     return tabulator.table("coefficients", values.shape[:2], columns | tests)
+
+
+def _references(system: System) -> Coded:
+    """For each group and term, the reference levels of the term's categories, joined by colons."""
+    frame = system.frame
+    names: list[str] = []
+    index = np.full((frame.group_count, frame.size, 1), -1)
+    for block, span in frame.categorical:
+        if reduced := [factor for factor, full in zip(block.factors, block.full) if not full]:
+            distinct, which = np.unique([system.references[factor] for factor in reduced], axis=1, return_inverse=True)
+            index[:, span] = len(names) + which.reshape(-1, 1, 1)
+            names += map(":".join, zip(*(level_names(frame.levels[f][codes]) for f, codes in zip(reduced, distinct))))
+    return Coded(names, index[:, frame.terms])
 
 
 def summary(tabulator: Tabulator, plan: Plan, scanned: Scanned, estimate: Estimate) -> pa.Table:

@@ -30,10 +30,20 @@ def central_origin(frame: Frame, statistic: Statistic) -> Array:
             means = cells.means()[:, cells.grouping.columns.index(block.column)]
             weight = group_totals(frame, cells, cells.weight)
             origin[:, block.column] = group_totals(frame, cells, cells.weight * means) / np.where(weight, weight, 1)
-    centred = np.zeros(frame.layout.columns, bool)
-    for positions, _ in frame.centring:
-        centred[frame.column_at[positions]] = True
-    return origin * centred
+    return origin * frame.centrable
+
+
+def group_references(frame: Frame, statistic: Statistic) -> dict[str, Array]:
+    """Each group's reference level: the model's, or else the first that the group has."""
+    references = {}
+    for block in frame.layout.categorical:
+        cells = statistic.table(frame.layout.by + block.factors)
+        for factor, key in zip(block.factors, cells.keys_of(block.factors)):
+            codes, usual = key.codes_in(frame.levels[factor]), frame.references[factor]
+            first = np.full(frame.group_count, len(key.levels))
+            np.minimum.at(first, _groups(frame, cells), np.where(codes == usual, -1, codes))
+            references[factor] = np.where((first < 0) | (first == len(key.levels)), usual, first)
+    return references
 
 
 def gram(frame: Frame, statistic: Statistic, origin: Array) -> Array:

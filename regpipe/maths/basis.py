@@ -32,10 +32,9 @@ class Basis:
 
     def matrix(self, frame: Frame) -> Array:
         """The new columns in terms of the frame's own: unit upper triangular, for each group."""
-        group = self.residuals.frame.group_of(frame.groups)
+        shift = self.shift[self.residuals.frame.group_of(frame.groups)]
         residuals = self.residuals.coefficients_in(frame)
-        shift = self.shift[group, None, : len(frame.plain)]
-        residuals[:, :1] -= shift @ residuals[:, frame.plain]
+        residuals -= frame.shifts(shift) @ residuals
         matrix = np.zeros((frame.group_count, frame.size, frame.size))
         matrix[:, :, frame.plain] = residuals
         matrix[:, np.arange(frame.size), np.arange(frame.size)] = 1

@@ -35,12 +35,8 @@ class Coordinates:
 
     @cached_property
     def matrix(self) -> Array:
-        frame = self.frame
-        matrix = self.basis.matrix(frame) if self.basis else np.tile(np.eye(frame.size), (frame.group_count, 1, 1))
-        for positions, indicators in frame.centring:
-            used = np.flatnonzero(indicators.any(axis=1))
-            matrix[:, used[:, None], positions] -= indicators[used] * self.origin[:, None, frame.column_at[positions]]
-        return matrix
+        plain = self.basis.matrix(self.frame) if self.basis else np.eye(self.frame.size)
+        return plain - self.frame.shifts(self.origin)
 
     @cached_property
     def _only_shifts(self) -> bool:

@@ -109,6 +109,22 @@ class Frame:
         """
         return list(self._centring())
 
+    @cached_property
+    def centrable(self) -> Array:
+        """Which numeric columns may be centred."""
+        mask = np.zeros(self.layout.columns, bool)
+        for positions, _ in self.centring:
+            mask[self.column_at[positions]] = True
+        return mask
+
+    def shifts(self, origin: Array) -> Array:
+        """What centring on an origin subtracts from each column, as a combination of the columns: a stack."""
+        matrix = np.zeros((len(origin), self.size, self.size))
+        for positions, indicators in self.centring:
+            used = np.flatnonzero(indicators.any(axis=1))
+            matrix[:, used[:, None], positions] = indicators[used] * origin[:, None, self.column_at[positions]]
+        return matrix
+
     def _centring(self) -> Iterator[tuple[Array, Array]]:
         spanning = [span.stop for block, span in self.categorical if block.column is None and all(block.full)]
         first = 1 if self.layout.intercept or self.layout.absorbed else min(spanning, default=self.size)
@@ -123,9 +139,9 @@ class Frame:
         """The indicators of some factors' cells as combinations of the columns before a position, if they are any."""
         if not coding and (self.layout.intercept or self.layout.absorbed):
             return np.eye(1, self.size)[0]
-        for block, span in self.categorical:
-            if block.column is None and span.stop <= before:
-                own = np.eye(self.size, span.stop - span.start, -span.start)
+        for block, start, stop in zip(self.layout.blocks, self.starts, self.starts[1:]):
+            if block.column is None and stop <= before:
+                own = np.eye(self.size, stop - start, -start)
                 if not coding and all(block.full):
                     return own.sum(axis=1)
                 if dict(zip(block.factors, block.full)) == coding:

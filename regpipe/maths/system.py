@@ -48,6 +48,7 @@ class System:
     moments: Moments  # of X, over the rows that count
     n: Array
     log_weights: Array
+    references: dict[str, Array]  # by group; where it is not the model's, that level's terms are aliased
     found: Orthogonal  # over the terms and the responses
     absorbed: Absorbed | None
 
@@ -124,15 +125,14 @@ class System:
 
     def better_basis(self) -> Basis:
         frame, plain = self.frame, self.frame.plain - self.frame.terms.start
-        residuals = self.by_position(self.found.outer[:, plain].mT)
-        shift = np.zeros((frame.group_count, frame.layout.columns))
-        if frame.layout.intercept or self.absorbed:
-            shift[:, : len(plain)] = self.moments.mean[:, frame.plain]
-            residuals[:, 0] = 0  # the statistic's own origin takes up any constant
+        inner, residuals = (self.by_position(own[:, plain].mT) for own in (self.found.inner, self.found.outer))
+        shift = self.coordinates.origin.copy()
+        shift[:, : len(plain)] = self.moments.mean[:, frame.plain] * frame.centrable[: len(plain)]
         effects: tuple[Lookup, ...] = ()
         if self.absorbed:
-            inner = self.by_position(self.found.inner[:, plain].mT)
+            residuals[:, :1] = self.coordinates.matrix[:, :1] @ inner
             effects = self.absorbed.panel.lookups(-self.effects_in(inner))
+        residuals += frame.shifts(shift) @ residuals
         return Basis(shift, Linear(frame, residuals, effects))
 
     def effects_in(self, combinations: Array) -> Array:
@@ -168,7 +168,10 @@ def build_system(
         log_weights -= np.bincount(absorbed.singletons.group, np.log(absorbed.singletons.weight), len(n))
     moments = coordinates.moments(whole)
     used = slice(frame.terms.start, None)
-    tolerance = _tolerance(frame, moments, roundoff)
+    tolerance, references = _tolerance(frame, moments, roundoff), assemble.group_references(frame, statistic)
+    for block, span in frame.categorical:
+        for factor, full, labels in zip(block.factors, block.full, frame.cells(block)):
+            tolerance.negligible[:, span][(references[factor][:, None] == labels.codes) & (not full)] = np.inf
     found = orthogonalise(
         gram[:, used, used],
         frame.terms.stop - frame.terms.start,
@@ -176,7 +179,7 @@ def build_system(
         replace(tolerance, negligible=tolerance.negligible[:, used], rounding=tolerance.rounding[:, used]),
         diagonal(total)[:, used],
     )
-    return System(coordinates, gram, moments, n, log_weights, found, absorbed)
+    return System(coordinates, gram, moments, n, log_weights, references, found, absorbed)
 
 
 def _absorb(coordinates: Coordinates, statistic: Statistic, total: Array) -> tuple[Absorbed, Array, Array]:

@@ -33,14 +33,14 @@ def require_ours(out: Location) -> None:
 
 
 @contextmanager
-def replacing(out: Location, names: list[str]) -> Iterator[list[Location]]:
-    """Where to write each of the named files. They take the old ones' place only if all are written."""
+def replacing(out: Location, names: list[str]) -> Iterator[tuple[Location, list[Location]]]:
+    """A staging folder, and where in it to write each file. They replace the old ones only if all are written."""
     with (_on_disk if out.is_local else _in_store)(out, names) as targets:
         yield targets
 
 
 @contextmanager
-def _on_disk(out: Location, names: list[str]) -> Iterator[list[Location]]:
+def _on_disk(out: Location, names: list[str]) -> Iterator[tuple[Location, list[Location]]]:
     path = os.path.realpath(out.path)
     parent, name = os.path.split(path)
     work = Location.parse(f"{parent}/.{name}.regpipe")
@@ -54,7 +54,7 @@ def _on_disk(out: Location, names: list[str]) -> Iterator[list[Location]]:
             for folder in {os.path.dirname(f"{new.path}/{own}") for own in names}:
                 os.makedirs(folder, exist_ok=True)
         try:
-            yield [new / own for own in names]
+            yield new, [new / own for own in names]
             _mark(new, names, work)
             writing.write(new / SUCCESS, b"", work)
             require_ours(out)
@@ -68,13 +68,13 @@ def _on_disk(out: Location, names: list[str]) -> Iterator[list[Location]]:
 
 
 @contextmanager
-def _in_store(out: Location, names: list[str]) -> Iterator[list[Location]]:
+def _in_store(out: Location, names: list[str]) -> Iterator[tuple[Location, list[Location]]]:
     """A store cannot rename a folder. So old files all go before a new one comes, and `_SUCCESS` marks a whole set."""
     require_ours(out)
     staging = out / f"_staging-{secrets.token_hex(8)}"
     staged = [staging / str(index) for index in range(len(names))]
     try:
-        yield staged
+        yield staging, staged
         require_ours(out)
         writing.remove(out / SUCCESS)
         for entry in out.entries(recursive=True):

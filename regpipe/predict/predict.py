@@ -61,7 +61,11 @@ def score_into(scorer: Scorer, source: Source, out: Location, runner: Runner) ->
     names = [file.name if file.name.lower().endswith(".parquet") else f"{file.name}.parquet" for file in source.files]
     if len(set(names)) < len(names):
         raise JobError("Two of the files would get the same name in `out`. Score their folders one at a time.")
-    with replacing(out, names) as targets, metered("Scoring", sum(file.size for file in source.files)) as meter:
+    with (
+        replacing(out, names) as (staging, targets),
+        metered("Scoring", sum(file.size for file in source.files)) as meter,
+    ):
+        runner.require_within_reach(source.files[0].location, staging)
         graph, target_of = Graph(), {file.path: target for file, target in zip(source.files, targets)}
         shared = graph.share(scorer), graph.share(meter)
         results = [

@@ -1,8 +1,9 @@
 """Running a graph on dask.distributed. Only statistics travel."""
 
+import os
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from dask.task_spec import Task, TaskRef
 from distributed import Client, KilledWorker, as_completed, default_client
 
+from regpipe.data.location import Location
 from regpipe.errors import JobError, TransientError
 from regpipe.scan.graph import Graph
 from regpipe.scan.progress import Meter
@@ -23,6 +25,15 @@ _WORKER_SECONDS = 60
 class Cluster:
     client: Client
     threads: int = 1
+
+    def require_within_reach(self, *places: Location) -> None:
+        for path in (place.path for place in places if place.is_local):
+            for worker, found in self.client.run(os.path.exists, path, on_error="ignore").items():
+                if not found:
+                    raise JobError(
+                        f"The dask worker {worker} cannot find {path}. `data` and `out` must be in an object store, "
+                        "or at the same path on every worker."
+                    )
 
     def compute(self, graph: Graph, key: Any, meter: Meter) -> Any:
         # Holding the reading tasks' own futures would keep all their statistics in memory.
@@ -49,24 +60,30 @@ class Cluster:
 @contextmanager
 def connect(address: str | None) -> Iterator[Cluster | None]:
     """The scheduler at an address; or else the active client's, if there is one."""
-    try:
-        opened = (
-            Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-            if address
-            else nullcontext(default_client())
-        )
-    except OSError:
-        raise TransientError(
-            f"Cannot reach a dask scheduler at {address}. Check that it runs, and the address."
-        ) from None
-    except ValueError as error:
-        if address:
-            raise JobError(f"`scheduler` is {address!r}: {error}. Write it like tcp://host:8786.") from None
+    if not (opened := _client_at(address) if address else _active_client()):
         yield None
         return
     with opened as client:
         _require_ready(client)
         yield Cluster(client)
+
+
+def _client_at(address: str) -> AbstractContextManager[Client]:
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except OSError:
+        raise TransientError(
+            f"Cannot reach a dask scheduler at {address}. Check that it runs, and the address."
+        ) from None
+    except ValueError as error:
+        raise JobError(f"`scheduler` is {address!r}: {error}. Write it like tcp://host:8786.") from None
+
+
+def _active_client() -> AbstractContextManager[Client] | None:
+    try:
+        return nullcontext(default_client())
+    except ValueError:
+        return None
 
 
 def _require_ready(client: Client) -> None:

@@ -12,6 +12,7 @@ import dask.local
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
+from regpipe.data.location import Location
 from regpipe.scan.graph import Graph
 from regpipe.scan.progress import Meter
 
@@ -21,12 +22,17 @@ class Runner(Protocol):
     def threads(self) -> int:
         """How many threads one task may use when it has most of the work."""
 
+    def require_within_reach(self, *places: Location) -> None: ...
+
     def compute(self, graph: Graph, key: Any, meter: Meter) -> Any: ...
 
 
 @dataclass(frozen=True)
 class Threads:
     threads: int
+
+    def require_within_reach(self, *places: Location) -> None:
+        """Threads see what their process sees."""
 
     def compute(self, graph: Graph, key: Any, meter: Meter) -> Any:
         pool = ThreadPoolExecutor(self.threads, thread_name_prefix="regpipe")

@@ -32,6 +32,7 @@ class Scanned:
 
 def scan(plan: Plan, runner: Runner) -> Scanned:
     design, shelf, basis_key = plan.design, plan.shelf, f"{plan.scan_id.hex()}.basis"
+    runner.require_within_reach(plan.bundles[0].files[0].location, *([shelf.scratch] if shelf else []))
     basis, passes, files_read = shelf.get(basis_key, Basis) if shelf else None, 0, 0
     while True:
         done = first_pass(plan, runner, basis)

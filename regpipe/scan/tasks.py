@@ -9,7 +9,6 @@ import numpy as np
 from regpipe.data.batches import Batch, Reader, Share
 from regpipe.data.columns import Selection
 from regpipe.data.files import File
-from regpipe.errors import JobError
 from regpipe.maths.basis import Basis
 from regpipe.maths.layout import Layout
 from regpipe.maths.rows import Rows
@@ -82,10 +81,6 @@ def read(recipe: Recipe, works: list[Work]) -> Harvest:
 
 def store(recipe: Recipe, key: str, harvest: Harvest) -> Harvest:
     assert recipe.shelf
-    if not recipe.shelf.is_within_reach():
-        raise JobError(
-            f"A dask worker cannot see {recipe.shelf.folder}. `out` must be on storage that the workers share."
-        )
     recipe.shelf.put(key, harvest.parts[0].sums)
     return harvest
 

@@ -1,6 +1,5 @@
 """Statistics kept between runs. Everything here can be made again from the data."""
 
-import os
 import re
 from collections.abc import Container
 from dataclasses import dataclass
@@ -18,10 +17,6 @@ T = TypeVar("T")
 class Shelf:
     folder: Location
     scratch: Location
-
-    def is_within_reach(self) -> bool:
-        """A cluster's worker may not share the disk."""
-        return not self.scratch.is_local or os.path.isdir(self.scratch.path)
 
     def keys(self) -> set[str]:
         return {entry.base_name for entry in self.folder.entries()}

@@ -1,5 +1,6 @@
 """Which partitions stand out from their peers. Real partitions always differ, so a significance test is not enough."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,8 @@ MIN_PEERS = 8
 OUTLIER_MADS = 4
 SIGNIFICANCE = 0.01
 EXCESS_DROPPED = 0.25
+
+_MAD_TO_SIGMA = 1.4826
 
 
 @dataclass(frozen=True)
@@ -43,19 +46,18 @@ class Drift:
         return self.coefficients | self.loss | self.dropped
 
 
-def centre_and_spread(values: Array) -> tuple[float, float]:
-    """The median and the scaled MAD of the values that are known."""
-    known = values[np.isfinite(values)]
-    if not len(known):
-        return np.nan, np.nan
-    median = float(np.median(known))
-    return median, 1.4826 * float(np.median(np.abs(known - median)))
+def centre_and_spread(values: Array) -> tuple[Array, Array]:
+    """The median and the scaled MAD of each column."""
+    median = np.median(values, axis=0)
+    return median, _MAD_TO_SIGMA * np.median(np.abs(values - median), axis=0)
 
 
-def find_drift(own: Evidence, peers: Evidence, threshold: float, rounding: float) -> Drift:
+def find_drift(
+    own: Evidence, peers: Evidence, threshold: float, rounding: float, has_flat_term: Callable[[int], bool]
+) -> Drift:
     count = int(np.isfinite(peers.loss).sum())
     coefficients = (own.relative_regret > threshold) & (own.p_value < SIGNIFICANCE / max(count, 1))
-    usual_loss = centre_and_spread(peers.loss)[0]
+    usual_loss, usual_dropped = _median(peers.loss), _median(peers.dropped_share)
     loss = np.zeros(len(own.n), bool)
     if count >= MIN_PEERS:
         floor = max(threshold, 1e-9)
@@ -63,12 +65,20 @@ def find_drift(own: Evidence, peers: Evidence, threshold: float, rounding: float
         # Noise in a mean of m squares, with room for tails three times as heavy as the Gaussian's.
         freedom = np.maximum(own.n, 1) / 3
         noise = special.chdtri(freedom, SIGNIFICANCE / count) / freedom
-        loss = _is_outlier(own.loss, peers.loss) & (own.loss > (usual_loss + rounding) * (1 + threshold) * noise)
-    usual_dropped = float(np.nan_to_num(centre_and_spread(peers.dropped_share)[0]))
+        outlier = _is_outlier(own.loss, peers.loss)
+        for index in np.flatnonzero(own.loss > (usual_loss + rounding) * (1 + threshold) * noise):
+            loss[index] = outlier[index] or has_flat_term(int(index))
     return Drift(coefficients, loss, own.dropped_share > usual_dropped + EXCESS_DROPPED, usual_loss, usual_dropped)
 
 
+def _median(values: Array) -> float:
+    known = values[np.isfinite(values)]
+    return float(np.median(known)) if len(known) else 0.0
+
+
 def _is_outlier(values: Array, peers: Array) -> Array:
-    tiny = np.finfo(float).tiny
-    median, spread = centre_and_spread(np.log(np.maximum(peers, tiny)))
-    return np.log(np.maximum(values, tiny)) > median + OUTLIER_MADS * spread
+    """On a log scale. Real losses have a long upper tail even there, so the MAD is that of the upper half if wider."""
+    values, peers = (np.log(np.maximum(own, np.finfo(float).tiny)) for own in (values, peers))
+    distance = peers - (median := _median(peers))
+    spread = _MAD_TO_SIGMA * max(_median(np.abs(distance)), _median(distance[distance >= 0]))
+    return values > median + OUTLIER_MADS * spread

@@ -1,0 +1,122 @@
+"""Real worker processes on 127.0.0.1."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster, WorkerPlugin
+
+import regpipe
+from tests.support import FLIGHTS, column, free_port, summary, wait_until
+
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return regpipe.simulate(tmp_path_factory.mktemp("cluster") / "data", rows=1_500_000, terms=3, partitions=12)
+
+
+def tasks_run(cluster):
+    with Client(cluster, set_as_default=False) as client:
+        return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("arr_delay ~ dep_delay * origin + I(2 * dep_delay)", {"where": "carrier <> 'UA'", "vcov": "hc1"}),
+        ("arr_delay ~ dep_delay | dest + carrier", {"cluster": "dest", "weights": "distance", "by": "origin"}),
+        (
+            "arr_delay ~ dep_delay + hour",
+            {"estimator": "ridge", "window": "90d", "date_column": "date", "as_of": "2013-07-04"},
+        ),
+    ],
+)
+def test_a_cluster_gives_the_local_answer(cluster, formula, options, tmp_path):
+    before = tasks_run(cluster)
+    remote = regpipe.fit(FLIGHTS, formula, scheduler=cluster.scheduler_address, out=tmp_path, **options)
+    assert tasks_run(cluster) > before
+    local = regpipe.fit(FLIGHTS, formula, out=tmp_path, **options)
+    assert local.summary["files_read"][0].as_py() == 0
+    frames = [fit.coefficients.to_pandas().iloc[:, 2:] for fit in (remote, regpipe.fit(FLIGHTS, formula, **options))]
+    pd.testing.assert_frame_equal(*frames, rtol=1e-9)
+
+
+def test_an_active_client_is_used_to_fit_and_predict(cluster, data, tmp_path):
+    before = tasks_run(cluster)
+    with Client(cluster):
+        fit = regpipe.fit(data, "y ~ .")
+        fitted = tasks_run(cluster)
+        assert fit.predict(data, tmp_path / "scored").rows == 1_500_000
+    assert before < fitted < tasks_run(cluster)
+    assert column(fit) == pytest.approx(column(regpipe.fit(data, "y ~ .")), rel=1e-12)
+
+
+def test_a_users_error_comes_back_whole(cluster):
+    with pytest.raises(regpipe.DataError, match=r"part-0.parquet, log\(dep_delay\) is"):
+        regpipe.fit(FLIGHTS, "arr_delay ~ log(dep_delay)", scheduler=cluster.scheduler_address)
+
+
+def test_a_killed_worker_loses_and_doubles_nothing(cluster, data, tmp_path):
+    class DieOnce(WorkerPlugin):
+        name, done = "die-once", 0
+
+        def transition(self, key, start, finish, **_):
+            self.done += finish == "memory" and "regpipe-read" in str(key)
+            if self.done == 3 and not os.path.exists(tmp_path / "died"):
+                (tmp_path / "died").touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    with Client(cluster, set_as_default=False) as client:
+        client.register_plugin(DieOnce())
+        fit = regpipe.fit(data, "y ~ .", scheduler=cluster.scheduler_address)
+        client.wait_for_workers(2)
+        client.unregister_worker_plugin("die-once")
+    assert (tmp_path / "died").exists()
+    assert summary(fit)["n"] == 1_500_000
+    assert column(fit) == pytest.approx(column(regpipe.fit(data, "y ~ .")), rel=1e-12)
+
+
+def test_an_unreachable_scheduler(monkeypatch):
+    monkeypatch.setattr("regpipe.scan.cluster._CONNECT_SECONDS", 1)
+    with pytest.raises(regpipe.TransientError, match=r"Cannot reach a dask scheduler at tcp://127.0.0.1"):
+        regpipe.fit(FLIGHTS, "hour ~ 1", scheduler=f"tcp://127.0.0.1:{free_port()}")
+
+
+@pytest.mark.parametrize("lacks", ["regpipe", "files"])
+def test_a_worker_that_lacks_something(tmp_path, lacks):
+    (tmp_path / "here").mkdir()
+    regpipe.simulate(tmp_path / "here/data", rows=100)
+    hide = "import sys; sys.modules['regpipe'] = None" if lacks == "regpipe" else "import sys"
+    with LocalCluster(n_workers=0, **LOOPBACK) as empty, pytest.MonkeyPatch.context() as patch:
+        flags = [
+            "--no-nanny",
+            "--no-dashboard",
+            "--host",
+            "127.0.0.1",
+            "--dashboard-address",
+            "127.0.0.1:0",
+            "--preload",
+            hide,
+        ]
+        arguments = [sys.executable, "-m", "distributed.cli.dask_worker", empty.scheduler_address, *flags]
+        with subprocess.Popen(arguments, cwd=tmp_path, stderr=subprocess.DEVNULL) as worker:
+            try:
+                wait_until(lambda: empty.scheduler.workers, "the worker")
+                patch.chdir(tmp_path / "here")
+                expected = "has no regpipe" if lacks == "regpipe" else "worker .* cannot find .*part-0"
+                with pytest.raises(regpipe.RegpipeError, match=expected):
+                    # The same path leads each process to its own folder, as it would on two machines.
+                    regpipe.fit("/proc/self/cwd/data", "y ~ .", scheduler=empty.scheduler_address)
+            finally:
+                worker.kill()

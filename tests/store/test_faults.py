@@ -1,0 +1,153 @@
+"""Crashes, full disks and rival writers, on a disk and on S3."""
+
+import errno
+import multiprocessing
+import os
+import signal
+import subprocess
+from itertools import count
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import regpipe
+from regpipe.data.location import Location, explained
+from regpipe.store import writing
+from regpipe.store.archive import TABLES
+from tests.support import COMMAND, column, write
+
+FORMULA = "y ~ x"
+
+
+@pytest.fixture(params=["disk", "s3"])
+def out(request, tmp_path):
+    return f"{request.getfixturevalue('bucket').url}/out" if request.param == "s3" else str(tmp_path / "out")
+
+
+@pytest.fixture
+def data(tmp_path):
+    add_file(tmp_path / "data", 0)
+    return tmp_path / "data"
+
+
+def add_file(data, index):
+    write(data / f"{index % 3}.parquet", {"x": range(30), "y": [(index + 1) * x + x % 3 for x in range(30)]})
+
+
+def published(out):
+    """Open every published file, and return each table's run ids."""
+    root, runs = Location.parse(out), {}
+    for entry in root.entries(recursive=True):
+        folder, _, name = entry.path[len(root.path) + 1 :].partition("/")
+        if entry.is_file and folder != "_state" and name != "report.html":
+            table = pq.read_table(pa.BufferReader((root / folder / name).read()))
+            runs.setdefault(folder, set()).update(table["run_id"].to_pylist())
+    return runs
+
+
+def assert_whole(out, committed):
+    fit = regpipe.load(out)
+    assert {fit.coefficients["run_id"][0].as_py(), fit.regret["run_id"][0].as_py()} == {fit.run_id}
+    assert fit.directions.num_rows == 2
+    assert fit.second_moment.shape == (2, 2)
+    runs = published(out)
+    assert all(committed <= runs["summary"] <= runs[table] for table in ("coefficients", "regret", "directions"))
+    return runs["summary"]
+
+
+def assert_repaired(out, data, monkeypatch):
+    monkeypatch.setattr(writing, "_GRACE_SECONDS", -5)
+    fit = regpipe.fit(data, FORMULA, out=out)
+    runs = published(out)
+    assert runs.pop("latest") == {fit.run_id}
+    assert all(own == runs["summary"] for own in runs.values())
+    assert not (Location.parse(out) / "_state/tmp").entries()
+    assert column(fit) == pytest.approx(column(regpipe.fit(data, FORMULA)))
+
+
+def killed_at(step, data, out, environment):
+    """Die just after the given write; on a disk, every other time just before its rename."""
+    os.environ.update(environment)
+    steps, write_file, rename = count(), writing.write, os.replace
+
+    def tick():
+        if next(steps) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    writing.write = lambda *arguments, **options: (write_file(*arguments, **options), tick())
+    os.replace = lambda *arguments: (tick(), rename(*arguments))
+    regpipe.fit(data, FORMULA, out=out, threads=1)
+
+
+def test_kill_9_at_every_write(out, data, monkeypatch):
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["regpipe.pipeline", "filelock", "jinja2", __name__])
+    committed = {regpipe.fit(data, FORMULA, out=out).run_id}
+    for step in count():
+        add_file(data, step + 1)
+        process = context.Process(target=killed_at, args=(step, data, out, dict(os.environ)))
+        process.start()
+        process.join(120)
+        committed = assert_whole(out, committed)
+        if process.exitcode != -signal.SIGKILL:
+            break
+        if step % 4 == 3:
+            assert_repaired(out, data, monkeypatch)
+    assert (process.exitcode, step >= 12) == (0, True)
+    assert_repaired(out, data, monkeypatch)
+
+
+def test_a_full_disk_at_every_write(out, data, monkeypatch):
+    committed, write_file = {regpipe.fit(data, FORMULA, out=out).run_id}, writing.write
+    for step in count():
+        add_file(data, step + 1)
+        room = iter(range(step))
+
+        def filling(place, *arguments, room=room, **options):
+            with explained("write", place):
+                if next(room, None) is None:
+                    raise OSError(errno.ENOSPC, "No space left on device")
+            write_file(place, *arguments, **options)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(writing, "write", filling)
+            try:
+                regpipe.fit(data, FORMULA, out=out)
+                break
+            except regpipe.TransientError as error:
+                message = str(error)
+        assert "No space left" in message
+        committed = assert_whole(out, committed)
+    assert step >= 12
+    assert_repaired(out, data, monkeypatch)
+
+
+def test_a_write_that_the_system_cuts_short(tmp_path, data, monkeypatch):
+    out = str(tmp_path / "out")
+    committed = {regpipe.fit(data, FORMULA, out=out).run_id}
+    arguments = ["sh", "-c", 'ulimit -f 8; exec "$@"', "-", *COMMAND, "fit", data, FORMULA, "--out", out]
+    result = subprocess.run(arguments, capture_output=True, text=True, timeout=120)
+    assert (result.returncode, "Cannot write" in result.stderr, "Traceback" in result.stderr) == (1, True, False)
+    assert assert_whole(out, committed) == committed
+    assert_repaired(out, data, monkeypatch)
+
+
+def test_writers_at_once(out, data):
+    script = f"import regpipe\nfor _ in range(3): print(regpipe.fit({str(data)!r}, {FORMULA!r}, out={out!r}).run_id)"
+    writers = [subprocess.Popen([COMMAND[0], "-c", script], stdout=subprocess.PIPE, text=True) for _ in range(3)]
+    runs = {run for writer in writers for run in writer.communicate(timeout=200)[0].split()}
+    assert len(runs) == 9
+    assert assert_whole(out, runs) == runs
+    assert published(out)["latest"] == {max(runs)}
+
+
+def test_clean_up_spares_other_peoples_files_and_live_writers(out, data):
+    regpipe.fit(data, FORMULA, out=out)
+    root, leftover = Location.parse(out), f"coefficients/20240101T000000Z-{'0' * 18}.parquet"
+    theirs = [f"{folder}/mine.parquet" for folder in (*TABLES, "latest", "_state/tmp", "_state/statistics")]
+    for name in [*theirs, leftover]:
+        writing.write(root / name, b"x", root / "_state/tmp")
+    regpipe.fit(data, FORMULA, out=out)
+    assert all((root / name).read() == b"x" for name in theirs)
+    assert ((root / leftover).read() is None) == root.is_local  # in a store, its writer may be alive
