@@ -10,6 +10,7 @@ from pyarrow import types
 
 from regpipe.maths.arrays import ROUNDOFF, Array
 from regpipe.maths.labels import Labels
+from regpipe.where.condition import computable
 
 Kind = Literal["null", "number", "text", "date", "timestamp", "duration", "time", "unusable"]
 
@@ -112,7 +113,7 @@ def to_labels(array: pa.Array) -> Labels:
             codes = np.subtract(values, values.dtype.type(low), dtype=np.int64, casting="unsafe").astype(np.int32)
             return Labels(np.arange(low, high + 1), codes)
     if not types.is_dictionary(array.type):
-        array = pc.dictionary_encode(array.cast(pa.float32()) if array.type == pa.float16() else array)
+        array = pc.dictionary_encode(computable(array))
     dictionary = _dictionary_labels(array.dictionary)
     if array.null_count:
         index = np.where(_is_null(array.indices), -1, _values(array.indices).astype(np.intp))
@@ -156,6 +157,8 @@ def _label_values(array: pa.Array) -> Array:
             return np.array([int(value) for value in array.to_pylist()], object)
     if types.is_decimal(type_):
         return to_numbers(array)
+    if types.is_float32(type_):  # by its shortest spelling, so that 0.1 is the label 0.1 of a file of doubles
+        return _values(array.cast(pa.string()).cast(pa.float64()))
     return array.cast(pa.date32() if types.is_date(type_) else type_).to_numpy(zero_copy_only=False)
 
 

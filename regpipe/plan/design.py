@@ -189,6 +189,8 @@ def _check(design: Design, job: Job, responses: list[Term], terms: list[Term], s
         raise too_many_terms()
     if not responses or not (layout.blocks or layout.intercept or layout.absorbed):
         raise JobError("The formula needs a response and at least one term, as in `y ~ x` or `y ~ 1`.")
+    if layout.intercept and (("Intercept", False),) in design.spellings:
+        raise JobError("The column 'Intercept' has the constant's own name. Use I(Intercept), or start with `0 +`.")
     for response in responses:
         name = ":".join(factor.text for factor in response)
         if any(factor.categorical for factor in response):

@@ -1,6 +1,7 @@
 """A condition as a small tree, and its value on Arrow arrays. Nulls, NaN and division behave as in DuckDB."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
@@ -74,14 +75,17 @@ def _normalised(array: pa.Array) -> pa.Array:
     type_ = array.type
     if types.is_integer(type_):
         return array.cast(pa.decimal128(20) if type_ == pa.uint64() else pa.int64())
-    if types.is_decimal(type_) and type_.bit_width < 128:
-        return array.cast(pa.decimal128(type_.precision, type_.scale))
     if types.is_timestamp(type_):
         return array.cast(pa.timestamp(type_.unit))  # in UTC
-    if types.is_float16(type_):
-        return array.cast(pa.float32())
     text = (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
-    return array.cast(pa.string()) if type_ in text else array
+    return array.cast(pa.string(), safe=False) if type_ in text else computable(array)
+
+
+def computable(array: pa.Array) -> pa.Array:
+    """Arrow has few kernels for its narrowest floats and decimals."""
+    if types.is_decimal(array.type) and array.type.bit_width < 128:
+        return array.cast(pa.decimal128(array.type.precision, array.type.scale))
+    return array.cast(pa.float32()) if types.is_float16(array.type) else array
 
 
 def _is_number(value: Value) -> bool:
@@ -94,10 +98,19 @@ def _read_as(text: str, like: Value) -> pa.Scalar:
         return pa.scalar(time.fromisoformat(text.strip()))
     if types.is_temporal(like.type):
         return pa.scalar(moment(text))
-    return pa.scalar(Decimal(text.strip())) if _is_number(like) else pa.scalar(text).cast(like.type)
+    if _is_number(like):
+        exact = math.isfinite(float(text)) and not types.is_floating(like.type)
+        return pa.scalar(Decimal(text.strip())) if exact else pa.scalar(float(text), _float_like(like))
+    return pa.scalar(text).cast(like.type)
+
+
+def _float_like(value: Value) -> pa.DataType:
+    return value.type if types.is_floating(value.type) else pa.float64()
 
 
 def moment(text: str) -> date | datetime:
+    if re.search(r"\.\d{6}0*[1-9]", text):
+        raise ValueError(f"{text!r} is finer than a microsecond")
     parsed = datetime.fromisoformat(text.strip())
     if parsed.tzinfo:
         return parsed.astimezone(UTC).replace(tzinfo=None)
@@ -190,8 +203,7 @@ def _days(day: Value) -> Value:
 
 def _divide(left: Value, right: Value) -> Value:
     left, right = _alike(left, right)
-    common = left.type if types.is_floating(left.type) else pa.float64()
-    return pc.divide(_as_float(left, common), _as_float(right, common))
+    return pc.divide(_as_float(left, _float_like(left)), _as_float(right, _float_like(left)))
 
 
 def _remainder(left: Value, right: Value) -> Value:

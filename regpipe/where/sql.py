@@ -29,6 +29,7 @@ _UNARY: dict[type, str] = {
     exp.Abs: "abs",
     exp.Lower: "lower",
     exp.Upper: "upper",
+    exp.Date: "date",
     exp.Year: "year",
     exp.Month: "month",
     exp.Day: "day",
