@@ -48,7 +48,9 @@ def serve(paths: Sequence[str], port: int | None = None) -> None:
             _say(f"Using the Prefect server at {url}")
         else:
             server = Server(free_port() if port == 0 else port or 4200, temporary=False)
-            stack.enter_context(server.running())
+            process = stack.enter_context(server.running())
+            lost = f"The Prefect server has stopped. See {server.log_file}, and start again."
+            stack.enter_context(lifeline.depending_on(process, lost))
             recover()
             _say(f"The Prefect UI is at {server.url}, and its password is in {server.password_file}")
         _say(f"Serving {', '.join(deployment.name for deployment in deployments)}. Ctrl-C stops.")

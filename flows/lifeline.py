@@ -1,10 +1,13 @@
-"""Ends a server or a run when the command that started it is gone, even by `kill -9`."""
+"""Ends a server or a run when the command that started it is gone, even by `kill -9`; and the other way round."""
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 
 import psutil
@@ -24,6 +27,24 @@ def hold() -> None:
     """Watch this process's owner, if it has one."""
     if owner := os.environ.get(_OWNER):
         threading.Thread(target=_end_with, args=[int(owner)], name="regpipe-lifeline", daemon=True).start()
+
+
+@contextmanager
+def depending_on(child: subprocess.Popen[bytes], message: str) -> Iterator[None]:
+    """Exit at once if the child ends during the block, so that a supervisor can start both again."""
+    over = threading.Event()
+
+    def watch() -> None:
+        while not over.wait(0.25):
+            if child.poll() is not None and not over.is_set():
+                print(f"regpipe: {message}", file=sys.stderr, flush=True)
+                os._exit(1)  # Prefect's orderly way out needs its server
+
+    threading.Thread(target=watch, name="regpipe-lifeline", daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
 
 
 def _end_with(pid: int) -> None:

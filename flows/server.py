@@ -43,8 +43,12 @@ class Server:
     def password_file(self) -> Path:
         return self.home / "password"
 
+    @property
+    def log_file(self) -> Path:
+        return self.home / "server.log"
+
     @contextmanager
-    def running(self, meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
+    def running(self, meanwhile: Callable[[], object] = lambda: None) -> Iterator[subprocess.Popen[bytes]]:
         """Start the server, and point this process's Prefect at it. `meanwhile` is work to do as it starts."""
         try:
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -59,7 +63,7 @@ class Server:
                 self._await(process)
                 lock.release()
                 with self._as_client(password):
-                    yield
+                    yield process
             finally:
                 process.terminate()
                 with suppress(subprocess.TimeoutExpired):
@@ -94,7 +98,7 @@ class Server:
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         }
         _bypass_proxies()
-        with open(self.home / "server.log", "ab") as log:
+        with open(self.log_file, "ab") as log:
             # In a session of its own it outlasts Ctrl-C, and can record how the run ended.
             return subprocess.Popen(
                 command,
@@ -123,7 +127,7 @@ class Server:
             with suppress(OSError), socket.create_connection((_HOST, self.port), timeout=1):
                 return
             time.sleep(0.03)
-        raise TransientError(f"The Prefect server did not start. {self.home / 'server.log'} says why.")
+        raise TransientError(f"The Prefect server did not start. {self.log_file} says why.")
 
     @contextmanager
     def _as_client(self, password: str) -> Iterator[None]:

@@ -76,6 +76,12 @@ def test_schedules_publish_never_overlap_and_outlive_a_kill(tmp_path):
         assert not is_listening(port)
         assert not any(map(is_alive, family))
 
+    with serving(tmp_path, port) as (serve, api):
+        (server,) = [child for child in serve.children() if "regpipe.flows.server_process" in child.cmdline()]
+        server.kill()
+        assert serve.wait(30) == 1
+        assert "regpipe: The Prefect server has stopped." in (tmp_path / "log").read_text()
+
 
 @pytest.mark.parametrize(
     ("job", "message"),
