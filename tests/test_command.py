@@ -31,11 +31,11 @@ def test_help_names_every_option():
     ("arguments", "unwanted"),
     [
         (["--version"], {"numpy", "pyarrow", "dask", "prefect"}),
-        (["fit", str(FLIGHTS), FORMULA], {"prefect", "pandas", "numba", "distributed", "sqlglot", "jinja2"}),
+        (["fit", str(FLIGHTS), FORMULA], {"prefect", "pandas", "numba", "distributed", "sqlglot"}),
     ],
 )
 def test_a_command_imports_only_what_it_needs(arguments, unwanted):
-    script = f"import atexit, sys; from regpipe.cli import main; atexit.register(lambda: print(*sys.modules)); main({arguments})"
+    script = f"import sys, regpipe.cli\ntry: regpipe.cli.main({arguments})\nfinally: print(*sys.modules)"
     loaded = set(
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     )

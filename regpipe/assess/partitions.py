@@ -1,6 +1,6 @@
 """`held_out` and `break`: the model against each partition, and against the best split of them."""
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 
 import numpy as np
 
@@ -89,9 +89,7 @@ def judged(
         return bool(narrator.flat_terms(statistics[index]))
 
     for response in range(len(rounding)):
-        own = Evidence(
-            n, dropped, *(v[:, response] for v in (comparison.loss, comparison.relative_regret, comparison.p_value))
-        )
+        own = Evidence(n, dropped, *(getattr(comparison, field.name)[:, response] for field in fields(Evidence)[2:]))
         drift = find_drift(
             own, peers[response] if peers else own, narrator.threshold, rounding[response], has_flat_term
         )

@@ -1,7 +1,7 @@
 """`previous`: the last published model, on the files added since."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import islice
 
 import numpy as np
@@ -79,11 +79,11 @@ def previous_finding(plan: Plan, archive: Archive, scanned: Scanned) -> _Outcome
 def _peers(plan: Plan, archive: Archive) -> list[Evidence]:
     """For each response, the `previous` rows of earlier runs. Runs that had nothing new do not count."""
     rows: dict[str, list[list[float | None]]] = {response: [] for response in plan.design.responses}
-    fields = ("n", "n_dropped", "loss", "relative_regret", "p_value")
+    columns = [field.name for field in fields(Evidence)]
     for run_id in islice(archive.runs_of(plan.model_id, before=plan.run_id), 4 * PEERS):
         for row in archive.rows(run_id, "regret", kind="previous"):
             if row["n"] is not None and row["response"] in rows:
-                rows[row["response"]].append([row[name] for name in fields])
+                rows[row["response"]].append([row[name] for name in columns])
         if all(len(own) >= PEERS for own in rows.values()):
             break
-    return [Evidence(*np.array(own, float).reshape(-1, len(fields)).T) for own in rows.values()]
+    return [Evidence(*np.array(own, float).reshape(-1, len(columns)).T) for own in rows.values()]

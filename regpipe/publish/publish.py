@@ -19,7 +19,8 @@ def publish(plan: Plan, scanned: Scanned, run: Run) -> None:
     if plan.shelf:
         plan.shelf.put(manifest, Manifest.of(plan.bundles))
     archive.claim(plan.job.name)
-    archive.commit(run.run_id, tables, codec.encode(run.saved()))
+    if run.run_id not in archive.runs():  # a retried task may have got this far before
+        archive.commit(run.run_id, tables, codec.encode(run.saved()))
     if _refresh_latest(archive, run) == run.run_id:
         archive.shelf.keep_only(scanned.stored | {manifest})
 

@@ -70,7 +70,7 @@ def _require_usable(plan: Plan, statistic: Statistic) -> None:
             f"There are no rows to fit: {'; '.join(f'{count:,} {fate}' for count, fate in fates if count)}."
         )
     plan.design.require_within_limit(statistic)
-    for column in plan.design.columns:
+    for column in plan.design.columns if plan.design.layout.blocks else ():  # a mean alone is right regardless
         low, high = tally.ranges.get(column.name, (0, 0))
         size, exact = max(-low, high), not column.type.endswith(("float", "double")) and column.kind == "number"
         if exact and size >= 2**53 and high - low < _DISTINCT_ENOUGH * ROUNDOFF * size:

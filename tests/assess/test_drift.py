@@ -19,9 +19,7 @@ FAULTS = {
 
 @pytest.fixture(scope="module")
 def days():
-    flights = pd.read_parquet(FLIGHTS).astype(
-        dict.fromkeys(("arr_delay", "dep_delay", "distance", "air_time"), float)
-    )
+    flights = pd.read_parquet(FLIGHTS).astype(dict.fromkeys(("arr_delay", "dep_delay", "distance", "air_time"), float))
     return {f"date={date}": day.drop(columns=["date", "month"]) for date, day in flights.groupby("date")}
 
 

@@ -60,7 +60,8 @@ def test_held_out(tmp_path, weighted):
     data.loc[:199, "g"] = data.g[:200].replace("b", "c")  # the first partition lacks the reference level
     fit = regpipe.fit(write_split(tmp_path, data, 6), "y ~ a + b + g", weights="w" if weighted else None)
     root = np.sqrt(data.w.to_numpy()) if weighted else np.ones(1200)
-    assert len(rows := regret(fit, "held_out")) == 6
+    rows = regret(fit, "held_out")
+    assert len(rows) == 6
     for index, row in enumerate(rows):
         assert row["partition"] == f"part-{index}.parquet"
         assert_row(

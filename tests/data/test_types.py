@@ -160,7 +160,6 @@ def test_every_file_of_parquet_testing_gives_its_means():
     assert checked > 150
 
 
-@pytest.mark.xfail(raises=regpipe.DataError, reason="refused as integers that float64 cannot tell apart")
 def test_the_mean_of_a_huge_constant():
     path = next(reference("parquet-testing").rglob("delta_binary_packed.parquet"))
     assert estimates(path, "bitwidth0 ~ 1") == {"Intercept": pytest.approx(6374628540732951412)}

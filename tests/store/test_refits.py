@@ -94,7 +94,8 @@ def test_only_what_changed_is_read(job):
     assert files(regpipe.fit(**job)) == (0, 6)
     write(job["data"] / "part-6.parquet", rows(6))
     (job["data"] / "part-0.parquet").unlink()
-    assert files(fit := regpipe.fit(**job)) == (1, 5)
+    fit = regpipe.fit(**job)
+    assert files(fit) == (1, 5)
     assert summary(fit)["n"] == 480
     assert len(list(job["out"].glob("_state/statistics/*.sums"))) == 6
     assert files(regpipe.fit(**job, estimator="lasso", penalty=0.1)) == (0, 6)
@@ -114,7 +115,8 @@ def test_an_ill_conditioned_refit_takes_one_pass(job):
     job["formula"] = "y ~ x + twin"
     assert summary(regpipe.fit(**job))["passes"] == 2
     write(job["data"] / "part-6.parquet", rows(6))
-    assert (files(fit := regpipe.fit(**job)), summary(fit)["passes"]) == ((1, 6), 1)
+    fit = regpipe.fit(**job)
+    assert (files(fit), summary(fit)["passes"]) == ((1, 6), 1)
 
 
 def test_a_rewrite_with_the_same_size_and_time_is_noticed(job):
@@ -123,7 +125,8 @@ def test_a_rewrite_with_the_same_size_and_time_is_noticed(job):
     write(path, rows(2).assign(y=lambda t: t.y[::-1].to_numpy()), compression="none", use_dictionary=False)
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert path.stat().st_size == status.st_size
-    assert files(after := regpipe.fit(**job)) == (1, 5)
+    after = regpipe.fit(**job)
+    assert files(after) == (1, 5)
     assert column(after) != pytest.approx(column(before))
 
 
@@ -169,7 +172,8 @@ def test_damaged_state_is_rebuilt(job, damage):
     for path in (job["out"] / "_state").rglob("*.*"):
         path.write_bytes(damage(path.read_bytes()))
     assert column(regpipe.load(job["out"])) == column(first)
-    assert files(again := regpipe.fit(**job)) == (6, 0)
+    again = regpipe.fit(**job)
+    assert files(again) == (6, 0)
     assert_same(again, first)
     assert files(regpipe.fit(**job)) == (0, 6)
 
@@ -210,7 +214,8 @@ def test_a_window_reuses_the_days_that_it_shares(tmp_path, dates):
         write(tmp_path / "data" / (f"day={day}" if dates == "key" else "") / f"{day}.parquet", stored)
     job = {"data": tmp_path / "data", "formula": "y ~ x", "out": tmp_path / "out", "window": "1w", "date_column": "day"}
     assert files(regpipe.fit(**job, as_of="2024-03-10T06:00")) == (7, 0)
-    assert files(fit := regpipe.fit(**job, as_of=datetime.date(2024, 3, 11))) == (1, 6)
+    fit = regpipe.fit(**job, as_of=datetime.date(2024, 3, 11))
+    assert files(fit) == (1, 6)
     assert column(fit) == pytest.approx(column(regpipe.fit(pd.concat(list(days.values())[3:10]), "y ~ x")))
     assert summary(fit)["window_start"] == datetime.datetime(2024, 3, 4, tzinfo=datetime.UTC)
     assert [row["n"] for row in fit.regret.to_pylist() if row["kind"] == "previous"] == [80]

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from regpipe.maths.arrays import Array, ratio
+from regpipe.maths.regret.compare import Comparison
 
 MIN_PEERS = 8
 OUTLIER_MADS = 4
@@ -18,11 +19,13 @@ _MAD_TO_SIGMA = 1.4826
 
 @dataclass(frozen=True)
 class Evidence:
-    """Each array runs over partitions."""
+    """Columns of the `regret` table; each runs over partitions."""
 
     n: Array
     n_dropped: Array
+    mean_error: Array
     loss: Array
+    best_loss: Array
     relative_regret: Array
     p_value: Array
 
@@ -46,6 +49,11 @@ class Drift:
         return self.coefficients | self.loss | self.dropped
 
 
+def regret_in_slopes(own: Evidence | Comparison) -> Array:
+    """The relative regret that would be left if the partition had its own intercept."""
+    return own.relative_regret - ratio(own.mean_error**2, own.best_loss, 0)
+
+
 def centre_and_spread(values: Array) -> tuple[Array, Array]:
     """The median and the scaled MAD of each column."""
     median = np.median(values, axis=0)
@@ -60,8 +68,10 @@ def find_drift(
     usual_loss, usual_dropped = _median(peers.loss), _median(peers.dropped_share)
     loss = np.zeros(len(own.n), bool)
     if count >= MIN_PEERS:
+        # Real partitions differ most in their level, which would hide a slope that moved.
+        pairs = (own.relative_regret, peers.relative_regret), (regret_in_slopes(own), regret_in_slopes(peers))
         floor = max(threshold, 1e-9)
-        coefficients &= _is_outlier(*(np.maximum(side.relative_regret, 0) + floor for side in (own, peers)))
+        coefficients &= np.any([_is_outlier(*(np.maximum(side, 0) + floor for side in pair)) for pair in pairs], axis=0)
         # Noise in a mean of m squares, with room for tails three times as heavy as the Gaussian's.
         freedom = np.maximum(own.n, 1) / 3
         noise = special.chdtri(freedom, SIGNIFICANCE / count) / freedom
