@@ -21,7 +21,7 @@ class Narrator:
     coordinates: Coordinates
     names: list[str]  # by position
     peers: list[Statistic]
-    whole: Array  # the Gram matrix of all rows
+    grams: Array  # a stack that adds up to all rows
     threshold: float
 
     def note(
@@ -69,7 +69,8 @@ class Narrator:
     def _moved_coefficient(self, gram: Array, residual: Array, comparison: Comparison, at: tuple[int, int]) -> str:
         frame = self.coordinates.frame
         # The step to the partition's own fit. A touch of all the rows decides whatever its own leave open.
-        blend = (gram + self.whole * (1e-6 * gram[0, 0] / self.whole[0, 0]))[frame.terms, frame.terms]
+        whole = self.grams.sum(axis=0)
+        blend = (gram + whole * (1e-6 * gram[0, 0] / whole[0, 0]))[frame.terms, frame.terms]
         shrink = ratio(1, np.sqrt(diagonal(blend)), 0)
         inverse = np.linalg.pinv(blend * outer(shrink, shrink), 1e-13, hermitian=True) * outer(shrink, shrink)
         to_users = self.coordinates.matrix[0, frame.terms, frame.terms]

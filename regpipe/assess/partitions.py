@@ -9,13 +9,23 @@ from regpipe.assess.notes import Narrator
 from regpipe.maths import assemble
 from regpipe.maths.arrays import Array
 from regpipe.maths.coordinates import Coordinates
-from regpipe.maths.regret.compare import MIN_PARTITIONS_BESIDE_BREAK, Comparison, Fits, best_break, held_out
+from regpipe.maths.frame import Frame
+from regpipe.maths.regret.compare import (
+    MIN_PARTITIONS_BESIDE_BREAK,
+    Comparison,
+    Fits,
+    Mapper,
+    best_break,
+    chunks,
+    held_out,
+)
 from regpipe.maths.regret.drift import Evidence, find_drift
 from regpipe.maths.statistic import Statistic, merge
 from regpipe.maths.system import System
 from regpipe.plan.bundles import Extent, partition_capacity
 from regpipe.plan.plan import Plan
 from regpipe.scan.harvest import Part, pooled
+from regpipe.scan.runners import parallel_map
 from regpipe.scan.scan import Scanned
 from regpipe.solve.estimate import Estimate
 
@@ -37,31 +47,35 @@ def partition_findings(plan: Plan, scanned: Scanned, estimate: Estimate, names: 
             not_computed("break", why),
         ]
 
-    coordinates = _central_coordinates(system, statistics)
-    stack = np.empty((len(parts), system.frame.size, system.frame.size))
-    for gram, statistic in zip(stack, statistics):
-        gram[:] = assemble.gram(system.frame, statistic, coordinates.origin)[0]
-    refit = estimate.refit
-    if not refit:
-        aliased = system.frame.terms.start + np.flatnonzero(system.aliased[0])
-        stack[:, aliased] = stack[:, :, aliased] = 0
-    whole, rounding = Fits(np.empty(0), system.rss, system.rank[:, None]), negligible_loss(system)
-    comparison, residuals = held_out(
+    frame, coordinates, whole = (
         system.frame,
-        stack,
-        n,
-        whole,
-        rounding,
-        refit and (lambda others: coordinates.residual(refit(coordinates.moments(others)))),
+        _central_coordinates(system, statistics),
+        Fits(np.empty(0), system.rss, system.rank[:, None]),
     )
-    narrator = Narrator(coordinates, names, statistics, stack.sum(axis=0), plan.job.drift_threshold)
+    rounding, stack = negligible_loss(system), np.empty((len(parts), frame.size, frame.size))
+
+    def fill(chunk: slice) -> None:
+        for gram, statistic in zip(stack[chunk], statistics[chunk]):
+            gram[:] = assemble.gram(frame, statistic, coordinates.origin)[0]
+
+    def refit(others: Array) -> Array:
+        assert estimate.refit
+        return coordinates.residual(estimate.refit(coordinates.moments(others)))
+
+    with parallel_map(plan.job.threads) as mapper:
+        list(mapper(fill, chunks(stack, len(stack))))
+        aliased = frame.terms.start + np.flatnonzero(estimate.aliased)
+        stack[:, aliased] = stack[:, :, aliased] = 0
+        comparison, residuals = held_out(frame, stack, n, whole, rounding, mapper, refit if estimate.refit else None)
+        lasting = _break(frame, stack, n, extents, whole, rounding, mapper)
+    narrator = Narrator(coordinates, names, statistics, stack, plan.job.drift_threshold)
     columns = judged(
         comparison, None, stack, residuals, statistics, narrator, rounding, [_pooling_note(e) for e in extents]
     )
     labels = np.array([str(extent) for extent in extents], object)[:, None]
     return [
         Finding("held_out", columns | {"partition": labels}, len(parts)),
-        _break(system, stack, n, extents, whole, rounding),
+        lasting,
     ]
 
 
@@ -135,9 +149,11 @@ def _central_coordinates(system: System, statistics: list[Statistic]) -> Coordin
     return Coordinates(system.frame, np.median(origins, axis=0), system.coordinates.basis)
 
 
-def _break(system: System, stack: Array, n: Array, extents: list[Extent], whole: Fits, rounding: Array) -> Finding:
+def _break(
+    frame: Frame, stack: Array, n: Array, extents: list[Extent], whole: Fits, rounding: Array, mapper: Mapper
+) -> Finding:
     filled = np.flatnonzero(n)
-    if not (found := best_break(system.frame, stack if n.all() else stack[filled], int(n.sum()), whole, rounding)):
+    if not (found := best_break(frame, stack if n.all() else stack[filled], int(n.sum()), whole, rounding, mapper)):
         return not_computed("break", f"It takes {2 * MIN_PARTITIONS_BESIDE_BREAK} partitions to look for one.")
     columns = {
         "partition": np.array([extents[index].first for index in filled[found.first_after]], object),

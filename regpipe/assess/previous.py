@@ -65,7 +65,7 @@ def previous_finding(plan: Plan, archive: Archive, scanned: Scanned) -> _Outcome
     ]
     parts, touched = [part for part in scanned.harvest.parts if part.sums[0].n], set(partitions)
     older = [merge(part.sums) for part in parts if part.extent.last not in touched] or [scanned.statistic]
-    narrator = Narrator(coordinates, names, older, whole[0], plan.job.drift_threshold)
+    narrator = Narrator(coordinates, names, older, whole, plan.job.drift_threshold)
     columns = judged(comparison, _peers(plan, archive), new, residual, [added], narrator, rounding, [remarks])
     label = partitions[0] if partitions[0] == partitions[-1] else f"{partitions[0]} … {partitions[-1]}"
 

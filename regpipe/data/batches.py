@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 
 from regpipe.data.columns import Selection
 from regpipe.data.files import File
@@ -17,8 +18,7 @@ from regpipe.where.pruning import groups_that_may_match
 _WORTH_PRUNING = 2**17
 
 
-@dataclass(frozen=True)
-class Share:
+class Share(Struct, frozen=True, gc=False):
     """A file, or a range of its row groups. In a table in memory, the range is of rows."""
 
     file: File
@@ -26,8 +26,7 @@ class Share:
     part: range | None = None
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(Struct, frozen=True, gc=False):
     """Some consecutive rows of one file."""
 
     file: File
@@ -57,18 +56,20 @@ class Binding:
 
     def __init__(self, selection: Selection, schema: pa.Schema, file: File, indices: dict[str, int]) -> None:
         self.schema, self.key_names = schema, file.keys.keys()
-        self.stored, self.keyed = selection.bind(schema, file)
+        fields, self.keyed = selection.bind(schema, file)
+        self.stored = {name: field.name for name, field in fields.items()}
+        self.nested = not set(self.stored.values()) <= set(schema.names)
         self.keys = selection.keys
-        self.indices = {name: indices[field.name] for name, field in self.stored.items() if indices}
+        self.indices = {name: indices[field.name] for name, field in fields.items() if indices}
         self.leaves = sorted(self.indices.values())
-        self.text = [self.indices[n] for n, field in self.stored.items() if indices and kind_of(field.type) == "text"]
-        fixed = [value_type(field.type) for field in self.stored.values() if kind_of(field.type) == "number"]
+        self.text = [self.indices[n] for n, field in fields.items() if indices and kind_of(field.type) == "text"]
+        fixed = [value_type(field.type) for field in fields.values() if kind_of(field.type) == "number"]
         self.width = max([8, *(type_.bit_width // 8 for type_ in fixed)])
 
     def batch(self, table: pa.Table, spans: list[Span]) -> Batch:
-        table = flat(table)
-        found = dict(zip(table.column_names, table.columns))
-        columns = {name: _contiguous(found[field.name]) for name, field in self.stored.items()}
+        table = flat(table) if self.nested else table
+        found = dict(zip(table.schema.names, table.columns))
+        columns = {name: _contiguous(found[stored]) for name, stored in self.stored.items()}
         for name, key in self.keyed.items():
             values = self.keys[key].values([span.file.keys[key] for span in spans])
             index = pa.array(np.repeat(np.arange(len(spans), dtype=np.int32), [span.rows for span in spans]))
@@ -96,7 +97,7 @@ class Reader:
             nonlocal rows
             assert joining
             with reading(spans[0].file):
-                batch = joining.batch(pa.concat_tables(tables), spans.copy())
+                batch = joining.batch(pa.concat_tables(tables) if len(tables) > 1 else tables[0], spans.copy())
             rows = 0
             tables.clear()
             spans.clear()
@@ -162,4 +163,4 @@ class Reader:
 def _contiguous(column: pa.ChunkedArray) -> pa.Array:
     if column.num_chunks == 1:
         return column.chunk(0)
-    return column.cast(widened(column.type)).combine_chunks()
+    return (column.cast(wide) if (wide := widened(column.type)) != column.type else column).combine_chunks()

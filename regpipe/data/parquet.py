@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,6 +15,7 @@ from regpipe.errors import DataError
 _STREAMING_BYTES = 2_600_000
 _COLUMNS_AT_ONCE_BYTES = 2**21
 _BUFFER = 2**16
+_SMALL_FILE = 2**18  # is read in one call
 _REMOTE_BUFFER = 2**22
 _WHOLE_BATCH_ROWS = 2**18
 
@@ -41,25 +41,30 @@ class ParquetFile:
 
     def __init__(self, file: File) -> None:
         self.file = file
-        self._source = pa.OSFile(file.path) if file.root.is_local else file.root.filesystem.open_input_file(file.path)
+        self._remote = not file.root.is_local
+        self._source = file.root.filesystem.open_input_file(file.path) if self._remote else pa.OSFile(file.path)
+        if file.size <= (_REMOTE_BUFFER if self._remote else _SMALL_FILE):
+            self._source, self._remote = pa.BufferReader(self._source.read_buffer(file.size)), False
         self.reader = self.open()
         self.metadata = self.reader.metadata
+        # Some writers leave the footer's own row count at zero.
+        self.group_rows = [self.metadata.row_group(group).num_rows for group in range(self.metadata.num_row_groups)]
 
-    def open(self, **options: object) -> pq.ParquetReader:
+    def open(self, pre_buffer: bool = False, **options: object) -> pq.ParquetReader:
         reader = pq.ParquetReader()
-        options = {"pre_buffer": False} | options
         # Spark's INT96 timestamps overflow nanoseconds outside the years 1678 to 2262.
-        reader.open(self._source, page_checksum_verification=True, coerce_int96_timestamp_unit="us", **options)
+        reader.open(
+            self._source,
+            pre_buffer=pre_buffer,
+            page_checksum_verification=True,
+            coerce_int96_timestamp_unit="us",
+            **options,
+        )
         return reader
 
     @property
     def schema(self) -> pa.Schema:
         return self.reader.schema_arrow
-
-    @cached_property
-    def group_rows(self) -> list[int]:
-        """Some writers leave the footer's own row count at zero."""
-        return [self.metadata.row_group(group).num_rows for group in range(self.metadata.num_row_groups)]
 
     def leaf_indices(self) -> dict[str, int]:
         return {".".join(path): index for index, path in enumerate(self.reader.column_paths)}
@@ -77,7 +82,7 @@ class ParquetFile:
 
         `width` is the bytes of the widest value.
         """
-        remote = not self.file.root.is_local
+        remote = self._remote
         for start, run, rows in self._runs(groups, batch_rows):
             if rows * width > _STREAMING_BYTES:
                 buffer = _REMOTE_BUFFER if remote else _BUFFER

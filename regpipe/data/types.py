@@ -70,6 +70,8 @@ def plain(array: pa.Array) -> pa.Array:
 
 def to_numbers(array: pa.Array) -> Array:
     """Float64, with NaN for null. Times are seconds and dates are days, since 1970."""
+    if type(array) is pa.DoubleArray and not array.null_count:
+        return np.from_dlpack(array)
     array = plain(array)
     type_ = array.type
     if types.is_null(type_):
@@ -110,7 +112,8 @@ def to_labels(array: pa.Array) -> Labels:
         values = _values(array)
         low, high = int(values.min()), int(values.max())
         if high - low <= 2 * len(values) and high < 2**63 - 1:
-            codes = np.subtract(values, values.dtype.type(low), dtype=np.int64, casting="unsafe").astype(np.int32)
+            codes = np.empty(len(values), np.int32)
+            np.subtract(values, values.dtype.type(low), out=codes, dtype=np.int64, casting="unsafe")
             return Labels(np.arange(low, high + 1), codes)
     if not types.is_dictionary(array.type):
         array = pc.dictionary_encode(computable(array))
@@ -118,7 +121,7 @@ def to_labels(array: pa.Array) -> Labels:
     if array.null_count:
         index = np.where(_is_null(array.indices), -1, _values(array.indices).astype(np.intp))
         return Labels(dictionary.levels, np.append(dictionary.codes, np.int32(-1)).take(index))
-    return Labels(dictionary.levels, dictionary.codes.take(_values(array.indices)))
+    return Labels(dictionary.levels, np.from_dlpack(pc.take(pa.array(dictionary.codes), array.indices)))
 
 
 def _dictionary_labels(dictionary: pa.Array) -> Labels:

@@ -1,7 +1,7 @@
 """What R's `summary.lm` reports. Arrays run over groups first and responses last; NaN is "does not apply"."""
 
 import numpy as np
-from scipy import special
+import scipy  # which loads scipy.special on first use, after the scan has freed its memory
 
 from regpipe.maths.arrays import Array, diagonal, ratio
 from regpipe.maths.sandwich import Covariance
@@ -12,7 +12,7 @@ CONFIDENCE = 0.95
 
 def critical_value(freedom: Array) -> Array:
     distinct, index = np.unique(freedom, return_inverse=True)
-    return special.stdtrit(distinct, (1 + CONFIDENCE) / 2)[index]
+    return scipy.special.stdtrit(distinct, (1 + CONFIDENCE) / 2)[index]
 
 
 def coefficient_tests(system: System, estimates: Array, covariance: Covariance) -> dict[str, Array]:
@@ -28,7 +28,7 @@ def coefficient_tests(system: System, estimates: Array, covariance: Covariance) 
     return {
         "std_error": error,
         "statistic": statistic,
-        "p_value": 2 * special.stdtr(covariance.freedom[:, None, None], -np.abs(statistic)),
+        "p_value": 2 * scipy.special.stdtr(covariance.freedom[:, None, None], -np.abs(statistic)),
         "conf_low": estimates - margin,
         "conf_high": estimates + margin,
     }
@@ -56,7 +56,7 @@ def goodness(system: System, covariance: Covariance) -> dict[str, Array]:
         "adj_r_squared": 1 - unexplained * ratio(n - _has_constant(system), n - rank),
         "sigma": np.sqrt(covariance.variance),
         "f_statistic": statistic,
-        "f_p_value": special.fdtrc(tested, covariance.freedom[:, None], statistic),
+        "f_p_value": scipy.special.fdtrc(tested, covariance.freedom[:, None], statistic),
         "aic": deviance + 2 * (rank + 1),
         "bic": deviance + np.log(np.maximum(n, 1)) * (rank + 1),
     }

@@ -97,7 +97,7 @@ def least_squares(gram: Array, terms: int) -> LeastSquares:
     if not scale.all():
         design = design + np.eye(terms) * (scale == 0)[:, None]
     try:
-        root = np.linalg.cholesky(design)
+        root = np.linalg.cholesky(design.mT)  # the same matrix, in the order that LAPACK copies fastest
         safe = bool((diagonal(root) ** 2 > 1e-8 * scale).all())
     except np.linalg.LinAlgError:
         safe = False

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -17,7 +16,7 @@ class Rows:
     labels: Mapping[str, Labels]
     weights: Array | None = None
 
-    @cached_property
+    @property
     def matrix(self) -> Array:
         """The columns as the rows of one array."""
         return np.ascontiguousarray(self.columns, np.float64).reshape(len(self.columns), self.size)

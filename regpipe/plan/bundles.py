@@ -15,7 +15,7 @@ from regpipe.maths.layout import Layout
 
 MAX_PARTITIONS = 1000
 HELD_OUT_BYTES = 2**27
-_POOLS = 256
+_POOLS = 128
 # Statistics by group or by absorbed level can be as large as the data, and no partition needs its own.
 _GROUPED_BUNDLES = 32
 _SMALLEST_CUT = 2**26

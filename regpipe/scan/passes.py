@@ -25,7 +25,7 @@ from regpipe.scan.runners import Runner
 from regpipe.scan.tasks import FirstPass, Recipe, Stored, Work
 from regpipe.store import codec
 
-_BATCH_VALUES = 2**20
+_BATCH_VALUES = 3 * 2**20
 # With many groups or levels each batch's statistic is large, so there should be few of them.
 _GROUPED_BATCH_VALUES = 2**23
 _BUNDLES_A_TASK = 64
@@ -140,7 +140,7 @@ def _add_tasks(graph: Graph, recipe: TaskRef, works: list[Work], target: float) 
 def _batch_rows(plan: Plan) -> int:
     design = plan.design
     values = _BATCH_VALUES if design.layout.pooled and not design.cluster else _GROUPED_BATCH_VALUES
-    columns = max(len(plan.selection.columns), design.layout.columns, 8)
+    columns = max(len(plan.selection.columns), design.layout.columns, 8) + 4 * len(design.layout.factors)
     # Python's work for each column of a batch must stay small beside the arithmetic.
     return max(values // columns, min(2**16, 2**24 // columns))
 

@@ -18,6 +18,7 @@ from regpipe.plan.design import Design
 from regpipe.where.condition import Condition
 
 FOLD = "\0fold"
+LARGEST_SUM = 1e290
 
 
 class _BadValueError(Exception):
@@ -53,22 +54,33 @@ class RowMaker:
     def _names(self) -> tuple[list[str], list[str]]:
         return self.design.number_columns, self.design.label_columns
 
-    def __call__(self, batch: Batch) -> tuple[Rows, Statistic]:
-        """The rows that count, and a statistic of those that do not."""
+    @cached_property
+    def _passes_values_on(self) -> bool:
+        return not self.design.weights and all(numeric.operation == "column" for numeric in self.design.numerics)
+
+    def __call__(self, batch: Batch, trusting: bool = False) -> tuple[Rows, Statistic]:
+        """The rows that count, and a statistic of those that do not.
+
+        `trusting` saves the search for NaN and infinities where the caller is sure to find them in its sums.
+        """
         try:
             with reading(batch.spans[0].file), np.errstate(all="ignore"):
-                return self._make(batch)
+                return self._make(batch, trusting and self._passes_values_on)
         except _BadValueError as problem:
             for part in batch.by_file() if len(batch.spans) > 1 else ():
                 self(part)
             raise DataError(f"In {batch.spans[0].file}, {problem}") from None
 
-    def values(self, columns: dict[str, pa.Array], size: int) -> Values:
+    def values(self, columns: dict[str, pa.Array], size: int, trusting: bool = False) -> Values:
         numbers = {name: to_numbers(columns[name]) for name in self._names[0]}
         labels = {name: to_labels(columns[name]) for name in self._names[1]}
-        suspect = {name for name, values in numbers.items() if columns[name].null_count or not _is_tame(values)}
-        missing = {name: np.isnan(numbers[name]) for name in self._names[0] if name in suspect}
-        missing |= {name: own.codes < 0 for name, own in labels.items() if size and own.codes.min() < 0}
+        unlabelled = {name: own.codes < 0 for name, own in labels.items() if size and own.codes.min() < 0}
+        suspect = {
+            name for name in numbers if columns[name].null_count or isinstance(columns[name], pa.DictionaryArray)
+        }
+        if suspect or unlabelled or not trusting:
+            suspect |= {name for name in numbers.keys() - suspect if not _is_tame(numbers[name])}
+        missing = {name: np.isnan(numbers[name]) for name in numbers if name in suspect} | unlabelled
         return Values(size, numbers, labels, missing, suspect)
 
     def rows(self, values: Values) -> Rows:
@@ -78,7 +90,7 @@ class RowMaker:
             values.size, columns, values.labels, values.numbers[self.design.weights] if self.design.weights else None
         )
 
-    def _make(self, batch: Batch) -> tuple[Rows, Statistic]:
+    def _make(self, batch: Batch, trusting: bool) -> tuple[Rows, Statistic]:
         columns, size = batch.columns, batch.rows
         if self.folds > 1:
             columns = columns | {FOLD: pa.array(_folds(batch, self.folds))}
@@ -88,7 +100,7 @@ class RowMaker:
                 used = [name for name in {*self._names[0], *self._names[1], FOLD} if name in columns]
                 kept = pa.record_batch([_filterable(columns[name]) for name in used], used).filter(matches)
                 columns = dict(zip(used, kept.columns))
-        values = self.values(columns, size)
+        values = self.values(columns, size, trusting)
         if self.folds > 1:
             values.labels[FOLD] = to_labels(columns[FOLD])
         counts = {name: count for name, mask in values.missing.items() if (count := int(np.count_nonzero(mask)))}
@@ -135,20 +147,19 @@ class RowMaker:
         """The range of each response and each column that float64 may blur; the precision of each narrow float."""
         if not rows.size:
             return {}, {}
-        layout, types = self.design.layout, {name: columns[name].type for name in self._names[0]}
-        unusual = {name: value_type(type_) for name, type_ in types.items() if type_ != _FLOAT64}
+        layout = self.design.layout
+        unusual = {
+            name: value_type(columns[name].type) for name in self._names[0] if type(columns[name]) is not pa.DoubleArray
+        }
         ranged = dict(zip(self.design.responses, rows.columns[layout.plain - layout.responses :]))
         ranged |= {name: values.numbers[name] for name, type_ in unusual.items() if may_round(type_)}
         roundoff = {name: unit for name, type_ in unusual.items() if (unit := roundoff_of(type_)) > ROUNDOFF}
         return {name: (float(own.min()), float(own.max())) for name, own in ranged.items()}, roundoff
 
 
-_FLOAT64 = pa.float64()
-
-
 def _is_tame(values: Array) -> bool:
     """One fast pass finds a NaN, an infinity, or a value so large that sums of squares would overflow."""
-    return bool(values @ values < 1e290)
+    return bool(np.dot(values, values) < LARGEST_SUM)
 
 
 def _untamed(name: str, values: Array) -> str:

@@ -1,7 +1,7 @@
 """Where a graph runs: on this machine's threads, or on a dask cluster."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, Protocol
 
 import dask.local
+import pyarrow as pa
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
@@ -42,6 +43,14 @@ class Threads:
             finally:
                 meter.stopped = True  # after an error or Ctrl-C, running tasks end at their next batch
                 pool.shutdown(cancel_futures=True)
+                pa.default_memory_pool().release_unused()
+
+
+@contextmanager
+def parallel_map(threads: int | None) -> Iterator[Callable[..., Iterable[Any]]]:
+    """For central work on many matrices, which a thread for each does faster than BLAS's own threads."""
+    with ThreadPoolExecutor(threads or CPU_COUNT) as pool, blas_threads(1):
+        yield lambda function, items: (pool.map if len(items) > 1 else map)(function, items)
 
 
 def blas_threads(count: int | None) -> Any:

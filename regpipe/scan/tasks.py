@@ -17,7 +17,7 @@ from regpipe.plan.bundles import Extent
 from regpipe.scan.harvest import Harvest, Part, Sums, combine, merge_sums
 from regpipe.scan.pieces import Piece
 from regpipe.scan.progress import Meter
-from regpipe.scan.rows import FOLD, RowMaker
+from regpipe.scan.rows import FOLD, LARGEST_SUM, RowMaker
 from regpipe.store.shelf import Shelf
 
 # Merging many small statistics at once is quicker than one by one.
@@ -107,14 +107,16 @@ def _scan(recipe: Recipe, piece: Piece) -> tuple[Sums, int]:
     batches = _read_ahead(reader.batches(piece.shares)) if parallel else reader.batches(piece.shares)
     pending: list[Sums] = []
     left_out: list[Statistic] = []
-    count = size = 0
+    count, size, trusting = 0, 0, True
     for batch in batches:
         recipe.meter.advance(batch.rows, sum(span.size for span in batch.spans))
-        rows, others = recipe.maker(batch)
+        sums, others = _summarise(recipe, batch, trusting)
+        if trusting and not (trusting := _are_tame(sums)):
+            sums, others = _summarise(recipe, batch, trusting)
         count += batch.rows
-        pending.append(recipe.summarise(recipe.basis(rows) if recipe.basis and rows.size else rows))
+        pending.append(sums)
         left_out.append(others)
-        del batch, rows  # or a row group would still be held while the next is read
+        del batch  # or a row group would still be held while the next is read
         size += sum(statistic.nbytes for statistic in pending[-1])
         if len(pending) > 1 and (len(pending) >= _PENDING_COUNT or size > max(_PENDING_BYTES, pending[0][0].nbytes)):
             pending, left_out, size = [merge_sums(pending)], [merge(left_out)], 0
@@ -123,6 +125,18 @@ def _scan(recipe: Recipe, piece: Piece) -> tuple[Sums, int]:
     recipe.meter.advance(0, reader.skipped_size)
     first, *rest = merge_sums(pending) if pending else recipe.summarise(Rows(0, [], {}))
     return (merge([first, *left_out, Statistic(tally=Tally(filtered=reader.skipped_rows))]), *rest), count
+
+
+def _summarise(recipe: Recipe, batch: Batch, trusting: bool) -> tuple[Sums, Statistic]:
+    rows, left_out = recipe.maker(batch, trusting)
+    with np.errstate(all="ignore"):
+        return recipe.summarise(recipe.basis(rows) if recipe.basis and rows.size else rows), left_out
+
+
+def _are_tame(sums: Sums) -> bool:
+    """A NaN, an infinity or a huge value in any column shows in the sums or their origin."""
+    tables = (cells for statistic in sums for cells in statistic.tables if cells.grouping.columns)
+    return all(np.vdot(own, own) < LARGEST_SUM for cells in tables for own in (cells.sums, cells.origin))
 
 
 def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:

@@ -55,23 +55,23 @@ def test_cross_products_equal_dense_algebra(rows, columns, weighted):
     np.testing.assert_allclose(sums, dense * (weights if weighted else 1) @ dense.T, rtol=1e-10, atol=1e-9)
 
 
-@pytest.mark.parametrize("leads", [0, 2, 3])
+@pytest.mark.parametrize(("width", "leads"), [(0, 0), (3, 0), (3, 3), (20, 2)])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("centred", [False, True])
-def test_the_compiled_loop_gives_the_bits_of_numpy(leads, weighted, centred):
+def test_the_compiled_loop_gives_the_bits_of_numpy(width, leads, weighted, centred):
     random = np.random.default_rng(0)
     cell, matrix, weights = (
         random.integers(9, size=500, dtype=np.int32),
-        random.normal(size=(4, 500)),
+        random.normal(size=(width, 500)),
         random.normal(size=500 * weighted),
     )
     results = []
     for add in (add_by_bincount, add_by_loop):
-        results.append((np.zeros(9, np.int64), np.zeros((9, 3)), np.zeros((9, leads + 1, 4))))
-        add(cell, matrix, np.array([3, 0, 1]), weights, centred, *results[-1])
+        results.append((np.zeros(9, np.int64), np.zeros((9, width)), np.zeros((9, leads + 1, width + 1))))
+        add(cell, list(matrix), weights, centred, *results[-1])
     for first, second in zip(*results):
         np.testing.assert_array_equal(first, second)
-    assert results[0][2][:, 0, 1].all()
+    assert results[0][2][:, 0, -1].all()
 
 
 def test_few_wide_groups_equal_dense_algebra():

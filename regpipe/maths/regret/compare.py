@@ -3,18 +3,22 @@
 A stack here holds one Gram matrix for each partition, over the columns of Z, about one origin.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from regpipe.maths.arrays import Array, quadratic, ratio
 from regpipe.maths.frame import Frame
 from regpipe.maths.orthogonalise import least_squares, orthogonalise
 
 MIN_PARTITIONS_BESIDE_BREAK = 4
-_CHUNK_BYTES = 2**24
+_CHUNK_BYTES = 2**22
+
+Mapper = Callable[[Callable[[slice], Any], list[slice]], Iterable[Any]]
+"""`map`, perhaps on threads."""
 
 
 @dataclass(frozen=True)
@@ -83,25 +87,33 @@ def chow_test(whole: Fits, first: Fits, second: Fits, n: int, rounding: Array) -
     apart, ranks = first.rss + second.rss, first.rank + second.rank
     variance = np.maximum(ratio(apart, n - ranks), rounding)
     statistic = ratio(np.maximum(whole.rss - apart, 0), (ranks - whole.rank) * variance)
-    return special.fdtrc(ranks - whole.rank, n - ranks, statistic)
+    return scipy.special.fdtrc(ranks - whole.rank, n - ranks, statistic)
 
 
 def held_out(
-    frame: Frame, stack: Array, m: Array, whole: Fits, rounding: Array, refit: Callable[[Array], Array] | None = None
+    frame: Frame,
+    stack: Array,
+    m: Array,
+    whole: Fits,
+    rounding: Array,
+    mapper: Mapper,
+    refit: Callable[[Array], Array] | None = None,
 ) -> tuple[Comparison, Array]:
     """Each partition under the model of all the others; and that model's residual.
 
     `refit` gives the residuals of an estimator other than least squares for a stack.
     """
-    found, residuals = [], []
-    for chunk, others in _sums_of(stack, ~np.eye(len(stack), dtype=bool)):
+
+    def compare_chunk(chunk: slice) -> tuple[Comparison, Array]:
+        others = _sums(stack, np.arange(len(stack)) != np.arange(len(stack))[chunk, None])
         own, rest = fit_each(frame, stack[chunk]), fit_each(frame, others)
         residual, freed = refit(others) if refit else rest.residual, np.zeros(len(others), int)
         for index in np.flatnonzero(rest.rank < whole.rank):
             unknown = _undetermined(frame, others[index])
             residual[index], freed[index] = with_free_directions(stack[chunk][index], residual[index], unknown)
-        found.append(compare(stack[chunk], m[chunk], residual, freed, own, rest, whole, m.sum(), rounding))
-        residuals.append(residual)
+        return compare(stack[chunk], m[chunk], residual, freed, own, rest, whole, m.sum(), rounding), residual
+
+    found, residuals = zip(*mapper(compare_chunk, chunks(stack, len(stack))))
     joined = (np.concatenate([getattr(part, field.name) for part in found]) for field in fields(Comparison))
     return Comparison(*joined), np.concatenate(residuals)
 
@@ -116,30 +128,33 @@ class Break:
     relative_regret: Array
 
 
-def best_break(frame: Frame, stack: Array, n: int, whole: Fits, rounding: Array) -> Break | None:
+def best_break(frame: Frame, stack: Array, n: int, whole: Fits, rounding: Array, mapper: Mapper) -> Break | None:
     splits = np.arange(MIN_PARTITIONS_BESIDE_BREAK, len(stack) - MIN_PARTITIONS_BESIDE_BREAK + 1)
     if not len(splits):
         return None
     before = np.arange(len(stack)) < splits[:, None]
-    sides = [[fit_each(frame, sums) for _, sums in _sums_of(stack, side)] for side in (before, ~before)]
-    rss = sum(np.concatenate([fits.rss for fits in side]) for side in sides)
-    ranks = sum(np.concatenate([fits.rank[:, 0] for fits in side]) for side in sides)
+    sides = np.concatenate([before, ~before])
+    fits = list(mapper(lambda chunk: fit_each(frame, _sums(stack, sides[chunk])), chunks(stack, len(sides))))
+    rss = np.concatenate([own.rss for own in fits]).reshape(2, len(splits), -1).sum(axis=0)
+    ranks = np.concatenate([own.rank for own in fits]).reshape(2, len(splits)).sum(axis=0)
     best = np.argmin(rss, axis=0)
-    apart, ranks = np.minimum(np.min(rss, axis=0), whole.rss[0]), np.asarray(ranks)[best]
+    apart, ranks = np.minimum(np.min(rss, axis=0), whole.rss[0]), ranks[best]
     variance = np.maximum(ratio(apart, n - ranks), rounding)
     relative = ratio(whole.rss[0] - apart - variance * (ranks - whole.rank[0]), n * variance)
     return Break(splits[best], whole.rss[0] / n, apart / n, relative)
 
 
-def _sums_of(stack: Array, chosen: Array) -> Iterator[tuple[slice, Array]]:
-    """The sum of the partitions in each row of `chosen`, a few rows at a time.
-
-    Taking one partition from the total would be as quick, but would cancel everything if its units were wrong.
-    """
+def chunks(stack: Array, count: int) -> list[slice]:
     step = max(1, _CHUNK_BYTES // stack[0].nbytes)
-    for start in range(0, len(chosen), step):
-        rows = slice(start, start + step)
-        yield rows, (chosen[rows].astype(float) @ stack.reshape(len(stack), -1)).reshape(-1, *stack.shape[1:])
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
+def _sums(stack: Array, chosen: Array) -> Array:
+    """The sum of the partitions in each row of `chosen`.
+
+    Taking one partition from the total would be quicker, but would cancel everything if its units were wrong.
+    """
+    return (chosen.astype(float) @ stack.reshape(len(stack), -1)).reshape(-1, *stack.shape[1:])
 
 
 def _undetermined(frame: Frame, gram: Array) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 from regpipe.maths.arrays import Array, ratio
 from regpipe.maths.regret.compare import Comparison
@@ -74,7 +74,7 @@ def find_drift(
         coefficients &= np.any([_is_outlier(*(np.maximum(side, 0) + floor for side in pair)) for pair in pairs], axis=0)
         # Noise in a mean of m squares, with room for tails three times as heavy as the Gaussian's.
         freedom = np.maximum(own.n, 1) / 3
-        noise = special.chdtri(freedom, SIGNIFICANCE / count) / freedom
+        noise = scipy.special.chdtri(freedom, SIGNIFICANCE / count) / freedom
         outlier = _is_outlier(own.loss, peers.loss)
         for index in np.flatnonzero(own.loss > (usual_loss + rounding) * (1 + threshold) * noise):
             loss[index] = outlier[index] or has_flat_term(int(index))

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from regpipe.limits import require_memory
-from regpipe.maths.arrays import Array, outer, ratio
+from regpipe.maths.arrays import Array, ratio
 from regpipe.maths.labels import Keys, concatenate, number_cells
 from regpipe.maths.rows import Rows
 from regpipe.maths.statistic.kernels import cell_products, cross_products
@@ -67,8 +67,8 @@ class Cells(Struct, frozen=True, eq=False):
         first = self.sums[:, 0] + self.weight[:, None] * step
         if not (leads := self.grouping.leads):
             return first[:, None]
-        moved = outer(step[:, : leads + 1], first)
-        moved += outer(self.sums[:, 0, : leads + 1], step)
+        left = np.stack([step[:, : leads + 1], self.sums[:, 0, : leads + 1]], axis=2)
+        moved = left @ np.stack([first, step], axis=1)
         moved += self.sums
         return moved
 
@@ -84,10 +84,9 @@ def accumulate(grouping: Grouping, rows: Rows) -> Cells:
     _require_room(grouping, cells)
     if full and grouping.sums >= _BLAS_SUMS and rows.size >= _BLAS_ROWS * cells:
         return _occupied(grouping, keys, *_cell_by_cell(grouping, rows, cell, cells))
-    matrix = rows.matrix if grouping.columns else np.empty((0, 0))
-    columns = np.array(grouping.columns, np.intp)
+    columns = [rows.columns[column] for column in grouping.columns]
     return _occupied(
-        grouping, keys, *cell_products(cell, cells, matrix, columns, grouping.leads, rows.weights, grouping.centred)
+        grouping, keys, *cell_products(cell, cells, columns, grouping.leads, rows.weights, grouping.centred)
     )
 
 

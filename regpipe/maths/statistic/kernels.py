@@ -10,10 +10,10 @@ import numpy as np
 
 from regpipe.maths.arrays import Array
 
-_TILE_BYTES = 2**22
-_MIN_TILE_ROWS = 4096
+_TILE_BYTES = 2**23
+_MIN_TILE_ROWS = 3072
 # BLAS is slow on a few long rows but has fast paths for small products, so narrow tiles are cut into those.
-_STRIP_ROWS, _BAND, _NARROW = 512, 20, 32
+_STRIP_ROWS, _BAND, _NARROW = 512, 20, 64
 # Loading numba takes as long as NumPy takes for this many additions. The two give the same bits.
 _WORTH_COMPILING = 10**8
 _additions_so_far = 0
@@ -22,13 +22,14 @@ _additions_so_far = 0
 def cross_products(columns: Sequence[Array], weights: Array | None) -> tuple[Array, Array]:
     """The origin, and the full matrix of sums. The weights must not be negative."""
     rows, width = len(columns[0]), len(columns) + 1
-    step = min(rows, max(_MIN_TILE_ROWS, _TILE_BYTES // (8 * width)))
+    step = -(-rows // -(-rows // max(_MIN_TILE_ROWS, _TILE_BYTES // (8 * width))))
     origin = _typical(columns, weights)
     tile = _aligned(width, -(-step // _STRIP_ROWS) * _STRIP_ROWS)
     sums = np.zeros((width, width))
     for start in range(0, rows, step):
         size = min(step, rows - start)
-        tile[0, :size] = 1
+        if weights is not None or not start:
+            tile[0, :size] = 1
         for column, centre, target in zip(columns, origin, tile[1:]):
             np.subtract(column[start : start + size], centre, out=target[:size])
         if weights is not None:
@@ -37,12 +38,12 @@ def cross_products(columns: Sequence[Array], weights: Array | None) -> tuple[Arr
             sums += tile[:, :size] @ tile[:, :size].T
         else:
             _add_in_strips(sums, tile, size)
-    return origin, sums
+    return origin, sums if width > _NARROW else np.where(np.tri(width, dtype=bool), sums, sums.T)
 
 
 def _typical(columns: Sequence[Array], weights: Array | None) -> Array:
     """A point in the midst of the first rows, which is exactly the value of a constant column."""
-    head = np.array([column[:64] for column in columns])
+    head = np.concatenate([column[:64] for column in columns]).reshape(len(columns), -1)
     share = np.ones(head.shape[1]) if weights is None else weights[:64]
     return head[:, 0] + (head - head[:, :1]) @ (share / (share.sum() or 1))
 
@@ -50,24 +51,23 @@ def _typical(columns: Sequence[Array], weights: Array | None) -> Array:
 def _aligned(height: int, length: int) -> Array:
     """Rows that start on cache lines, but not a power of two apart, where they would evict each other."""
     memory = np.empty(height * (length + 8) + 8)
-    start = -memory.ctypes.data % 64 // 8
+    start = -memory.__array_interface__["data"][0] % 64 // 8
     return memory[start : start + height * (length + 8)].reshape(height, -1)[:, :length]
 
 
 def _add_in_strips(sums: Array, tile: Array, size: int) -> None:
+    """To the lower triangle only."""
     padded = -(-size // _STRIP_ROWS) * _STRIP_ROWS
     tile[:, size:padded] = 0
     strips = tile[:, :padded].reshape(len(tile), -1, _STRIP_ROWS).swapaxes(0, 1)
-    lower = np.zeros_like(sums)
-    lower[0, 0] = tile[0, :size] @ tile[0, :size]
+    sums[0, 0] += np.dot(tile[0, :size], tile[0, :size])
     for top in range(1, len(tile), _BAND):
         end = top + _BAND
-        lower[top:end, :end] = (strips[:, top:end] @ strips[:, :end].mT).sum(axis=0)
-    sums += np.where(np.tri(len(tile), dtype=bool), lower, lower.T)
+        sums[top:end, :end] += (strips[:, top:end] @ strips[:, :end].mT).sum(axis=0)
 
 
 def cell_products(
-    cell: Array, cells: int, matrix: Array, columns: Array, leads: int, weights: Array | None, centred: bool
+    cell: Array, cells: int, columns: Sequence[Array], leads: int, weights: Array | None, centred: bool
 ) -> tuple[Array, Array, Array]:
     """Each cell's count, origin (its first row, or zero) and sums."""
     global _additions_so_far
@@ -79,14 +79,14 @@ def cell_products(
         add = add_by_bincount
     else:
         from regpipe.maths.statistic.compiled import add_by_loop as add
-    add(cell, matrix, columns, np.empty(0) if weights is None else weights, centred, count, origin, sums)
+    add(cell, columns, np.empty(0) if weights is None else weights, centred, count, origin, sums)
     for lead in range(leads):
         sums[:, lead + 1 :, lead] = sums[:, lead, lead + 1 : leads + 1]
     return count, origin, sums
 
 
 def add_by_bincount(
-    cell: Array, matrix: Array, columns: Array, weights: Array, centred: bool, count: Array, origin: Array, sums: Array
+    cell: Array, columns: Sequence[Array], weights: Array, centred: bool, count: Array, origin: Array, sums: Array
 ) -> None:
     """Fill `count`, `origin` and the upper triangle of `sums`. Empty weights are all one."""
     cell = cell.astype(np.intp, copy=False)
@@ -94,8 +94,8 @@ def add_by_bincount(
     if centred and len(columns):
         first = np.full(len(count), len(cell) - 1)
         np.minimum.at(first, cell, np.arange(len(cell)))
-        origin[:] = matrix[np.ix_(columns, first)].T
-    offsets = [matrix[column] - centre[cell] for column, centre in zip(columns, origin.T)]
+        origin[:] = np.transpose([column[first] for column in columns])
+    offsets = [column - centre[cell] for column, centre in zip(columns, origin.T)]
     weight = weights if len(weights) else 1.0
     sums[:, 0, 0] = np.bincount(cell, weights, len(count)) if len(weights) else count
     for lead in range(sums.shape[1]):
