@@ -40,6 +40,7 @@ class Plan:
     truth: Known | None
     archive: Archive | None
     previous: Previous | None
+    row_folds: int  # 1, unless cross-validation goes by rows
 
     @property
     def files(self) -> list[File]:
@@ -49,12 +50,6 @@ class Plan:
     def shelf(self) -> Shelf | None:
         """Where statistics are kept between runs."""
         return self.archive.shelf if self.archive and self.source.shared else None
-
-    @property
-    def row_folds(self) -> int:
-        """Cross-validation goes by rows where there are too few partitions to go by."""
-        few = len({bundle.extent.first for bundle in self.bundles}) < FOLDS
-        return FOLDS if self.job.cross_validates and few else 1
 
     @property
     def scan_id(self) -> bytes:
@@ -100,7 +95,14 @@ def plan(job: Job, archive: Archive | None, source: Source | None = None) -> Pla
         truth,
         archive,
         previous,
+        _row_folds(job, bundles),
     )
+
+
+def _row_folds(job: Job, bundles: list[Bundle]) -> int:
+    """Cross-validation goes by rows where there are too few partitions to go by."""
+    few = len({bundle.extent.first for bundle in bundles}) < FOLDS
+    return FOLDS if job.cross_validates and few else 1
 
 
 def _parse_where(text: str | None) -> Condition | None:

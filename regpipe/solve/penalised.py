@@ -19,7 +19,8 @@ def penalised(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
     path, refusals = None, {}
     if job.cross_validates:
         parts = [part.sums[0] for part in scanned.harvest.parts if part.sums[0].n]
-        folds = scanned.row_folds if plan.row_folds > 1 else [merge(parts[fold::FOLDS]) for fold in range(FOLDS)]
+        by_rows = len(scanned.row_folds) > 1
+        folds = scanned.row_folds if by_rows else [merge(parts[fold::FOLDS]) for fold in range(FOLDS)]
         grams = np.stack([assemble.gram(system.frame, fold, system.coordinates.origin) for fold in folds])
         path = cross_validate(system.coordinates, problem, grams)
         for group in np.flatnonzero((grams[:, :, 0, 0] > 0).sum(axis=0) < 2):
