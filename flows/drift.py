@@ -16,7 +16,7 @@ from regpipe.store.archive import Archive
 EVENT = "regpipe.drift"
 
 _LISTED = 20
-_COLUMNS = ("kind", "response", "group_key", "partition", "note")
+_COLUMNS = ("kind", "response", "group_key", "partition", "last_partition", "note")
 
 Row = dict[str, Any]
 Span = tuple[object, list[Any], list[Any]]
@@ -26,6 +26,7 @@ def announce_drift(job: Job, fit: Fit) -> None:
     if not (rows := new_drift(job, fit)):
         return
     first, others = rows[0], f" (and {len(rows) - 1:,} more)" * (len(rows) > 1)
+    label = " … ".join(dict.fromkeys([first["partition"], first["last_partition"]]))
     emit_event(
         EVENT,
         resource={"prefect.resource.id": f"regpipe.job.{job.name}", "prefect.resource.name": job.name},
@@ -33,7 +34,7 @@ def announce_drift(job: Job, fit: Fit) -> None:
             "job": job.name,
             "run_id": fit.run_id,
             "out": job.out,
-            "message": f"{job.name} drifts on {first['partition']}: {first['note']}{others}",
+            "message": f"{job.name} drifts on {label}: {first['note']}{others}",
             "count": len(rows),
             "findings": rows[:_LISTED],
         },
@@ -52,7 +53,7 @@ def _flagged_last_time(job: Job, fit: Fit) -> list[Row]:
         if job.out:
             archive = Archive(Location.parse(job.out))
             last = next(archive.runs_of(fit.summary["model_id"][0].as_py(), before=fit.run_id), None)
-            if last and (regret := archive.table(last, "regret")):
+            if last and (regret := archive.readable_table(last, "regret")):
                 return _flagged(regret, "held_out")
     return []
 
@@ -62,12 +63,12 @@ def _flagged(regret: pa.Table, kind: str) -> list[Row]:
 
 
 def _span(row: Row) -> Span:
-    """A row may pool partitions, "first … last", and the pools' edges move as partitions come and go."""
-    ends = [
-        [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", end))]
-        for end in row["partition"].split(" … ")
-    ]
-    return (row["response"], row["group_key"]), ends[0], ends[-1]
+    """A row may pool partitions, and the pools' edges move as partitions come and go."""
+    return (row["response"], row["group_key"]), _natural(row["partition"]), _natural(row["last_partition"])
+
+
+def _natural(name: str) -> list[Any]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
 
 
 def _overlaps(span: Span, others: list[Span]) -> bool:

@@ -14,6 +14,9 @@ from regpipe.errors import JobError, suggestion
 
 PENALISED = ("ridge", "lasso", "elastic_net")
 
+# What an unset option means. The fields themselves stay None, so that `check` can tell what was given.
+DEFAULTS: dict[str, Any] = {"vcov": "iid", "penalty": "cv", "l1_ratio": 0.5}
+
 
 def _help(text: str, *roles: Literal["path", "model"]) -> Meta:
     """A `path` is relative to its job file. A `model` option is part of `model_id`."""
@@ -93,7 +96,24 @@ class Job(Options, frozen=True, kw_only=True):
 
     @property
     def cross_validates(self) -> bool:
-        return self.estimator in PENALISED and self.penalty in (None, "cv")
+        return self.estimator in PENALISED and self.penalty in (None, DEFAULTS["penalty"])
+
+    @property
+    def lasso_share(self) -> float:
+        given = DEFAULTS["l1_ratio"] if self.l1_ratio is None else self.l1_ratio
+        return {"ridge": 0.0, "lasso": 1.0}.get(self.estimator, given)
+
+    @property
+    def error_kind(self) -> str:
+        """The kind of standard errors: iid, hc1 or cluster."""
+        return "cluster" if self.cluster else self.vcov or DEFAULTS["vcov"]
+
+    @property
+    def model_options(self) -> dict[str, Any]:
+        """Those that define the model and are not at their default, so that a later release can add one."""
+        defaults = {field.name: field.default for field in msgspec.structs.fields(self)} | DEFAULTS
+        options = self.with_role("model")
+        return {name: value for name, value in options.items() if value not in (None, [], defaults[name])}
 
     @property
     def window_days(self) -> int:
@@ -172,6 +192,14 @@ class Study(Options, frozen=True, kw_only=True):
     ] = msgspec.field(default_factory=lambda: ["ols", "orthonormal", "orthogonal"])
     repeats: Annotated[int, Meta(ge=2), _help("Training sets for each point.")] = 1000
     seed: Seed = 0
+
+
+def parse_path(option: str, value: Any) -> str:
+    """A path that is given outside any set of options, checked as theirs are."""
+    if not isinstance(path := _plain(value), str):
+        raise JobError(f"`{option}` cannot be {value!r:.80}. Give a path or a URL.")
+    _refuse_credentials(option, path)
+    return path
 
 
 def describe(field: msgspec.structs.FieldInfo) -> str:

@@ -12,7 +12,7 @@ from regpipe.data.location import Location
 from regpipe.data.source import IN_MEMORY, Source, find_source, is_table, table_source
 from regpipe.errors import DataError, JobError, suggestion
 from regpipe.maths.arrays import Array
-from regpipe.options import Prediction
+from regpipe.options import Prediction, parse_path
 from regpipe.predict.predict import Scored, make_scorer, score_in_memory, score_into
 from regpipe.report.page import render_fragment
 from regpipe.report.text import as_text
@@ -99,7 +99,7 @@ class Fit:
 
 def load(out: str | os.PathLike[str], run_id: str | None = None) -> Fit:
     """The newest run that was published to `out`, or the one with this `run_id`."""
-    archive = Archive(Location.parse(Prediction.parse({"model": out, "data": "", "out": ""}).model))
+    archive = Archive(Location.parse(parse_path("out", out)))
     archive.check_format()
     if not (runs := archive.runs()):
         raise DataError(f"No run has been published to {archive.root}. Name the `out` folder of a fit.")

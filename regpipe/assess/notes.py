@@ -9,7 +9,7 @@ from regpipe.maths import assemble
 from regpipe.maths.arrays import Array, diagonal, outer, ratio
 from regpipe.maths.coordinates import Coordinates
 from regpipe.maths.regret.compare import Comparison
-from regpipe.maths.regret.drift import OUTLIER_MADS, Drift, centre_and_spread, regret_in_slopes
+from regpipe.maths.regret.drift import OUTLIER_MADS, Drift, centre_and_spread
 from regpipe.maths.statistic import Statistic
 
 _NOTABLE_SPREAD = np.log(1.4)
@@ -78,7 +78,7 @@ class Narrator:
         scores = ratio(step**2, np.vecdot(to_users @ inverse, to_users), 0)
         if frame.layout.intercept:
             scores[0], mean_error = 0, comparison.mean_error[at]
-            if not (scores.any() and regret_in_slopes(comparison)[at] > self.threshold / 2):
+            if not (scores.any() and comparison.relative_regret_in_slopes[at] > self.threshold / 2):
                 response, side = self.names[frame.responses][at[1]], "higher" if mean_error > 0 else "lower"
                 return f"{response} is {abs(mean_error):.3g} {side} than predicted (Intercept)"
         term = int(scores.argmax())

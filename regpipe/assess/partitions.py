@@ -1,10 +1,11 @@
 """`held_out` and `break`: the model against each partition, and against the best split of them."""
 
-from dataclasses import asdict, fields
+from typing import Any
 
 import numpy as np
 
 from regpipe.assess.findings import Finding, not_computed
+from regpipe.assess.judge import judged, negligible_loss
 from regpipe.assess.notes import Narrator
 from regpipe.maths import assemble
 from regpipe.maths.arrays import Array
@@ -12,14 +13,12 @@ from regpipe.maths.coordinates import Coordinates
 from regpipe.maths.frame import Frame
 from regpipe.maths.regret.compare import (
     MIN_PARTITIONS_BESIDE_BREAK,
-    Comparison,
     Fits,
     Mapper,
     best_break,
     chunks,
     held_out,
 )
-from regpipe.maths.regret.drift import Evidence, find_drift
 from regpipe.maths.statistic import Statistic, merge
 from regpipe.maths.system import System
 from regpipe.plan.bundles import Extent, partition_capacity
@@ -34,7 +33,7 @@ ROWS_A_TERM = 10
 _ORIGIN_SAMPLE = 15
 
 
-def partition_findings(plan: Plan, scanned: Scanned, estimate: Estimate, names: list[str]) -> list[Finding]:
+def partition_findings(plan: Plan, scanned: Scanned, estimate: Estimate) -> list[Finding]:
     system = scanned.system
     parts = _pool(scanned.harvest.parts, system)
     extents, statistics = [part.extent for part in parts], [merge(part.sums) for part in parts]
@@ -43,7 +42,7 @@ def partition_findings(plan: Plan, scanned: Scanned, estimate: Estimate, names: 
         few = f"Its {extents[0].count:,} partitions have too few rows to hold any out."
         why = "There is only one partition." if extents[0].count == 1 else few
         return [
-            not_computed("held_out", why, partition=str(extents[0]), n=n[0], n_dropped=dropped[0]),
+            not_computed("held_out", why, **_extent_columns(extents), n=n[0], n_dropped=dropped[0]),
             not_computed("break", why),
         ]
 
@@ -68,57 +67,19 @@ def partition_findings(plan: Plan, scanned: Scanned, estimate: Estimate, names: 
         stack[:, aliased] = stack[:, :, aliased] = 0
         comparison, residuals = held_out(frame, stack, n, whole, rounding, mapper, refit if estimate.refit else None)
         lasting = _break(frame, stack, n, extents, whole, rounding, mapper)
-    narrator = Narrator(coordinates, names, statistics, stack, plan.job.drift_threshold)
+    narrator = Narrator(coordinates, plan.design.names_by_position(frame), statistics, stack, plan.job.drift_threshold)
     columns = judged(
         comparison, None, stack, residuals, statistics, narrator, rounding, [_pooling_note(e) for e in extents]
     )
-    labels = np.array([str(extent) for extent in extents], object)[:, None]
-    return [
-        Finding("held_out", columns | {"partition": labels}, len(parts)),
-        lasting,
-    ]
+    return [Finding("held_out", columns | _extent_columns(extents), len(parts)), lasting]
 
 
-def negligible_loss(system: System) -> Array:
-    """For each response, a mean squared error that rounding alone can give."""
-    found, responses = system.found, slice(system.terms, None)
-    return (100 * found.floor[0, responses] + found.noise[0, responses]) / system.n[0] + 1e-300
-
-
-def judged(
-    comparison: Comparison,
-    peers: list[Evidence] | None,
-    stack: Array,
-    residuals: Array,
-    statistics: list[Statistic],
-    narrator: Narrator,
-    rounding: Array,
-    remarks: list[list[str]],
-) -> dict[str, Array]:
-    """A comparison's columns, with drift flags and notes. Without `peers`, the rows are each other's."""
-    n, dropped = np.array([own.n for own in statistics]), np.array([own.tally.dropped for own in statistics])
-    flags, notes = np.zeros(comparison.loss.shape, bool), np.empty(comparison.loss.shape, object)
-
-    def has_flat_term(index: int) -> bool:
-        return bool(narrator.flat_terms(statistics[index]))
-
-    for response in range(len(rounding)):
-        own = Evidence(n, dropped, *(getattr(comparison, field.name)[:, response] for field in fields(Evidence)[2:]))
-        drift = find_drift(
-            own, peers[response] if peers else own, narrator.threshold, rounding[response], has_flat_term
-        )
-        flags[:, response] = drift.flagged
-        for index, statistic in enumerate(statistics):
-            at, said = (index, response), []
-            if flags[at]:
-                said = narrator.note(drift, comparison, at, statistic, stack[index], residuals[index])
-            if np.isnan(comparison.regret[at]):
-                said += ["too few rows to fit on their own"] if n[index] or not said else []
-            elif freed := int(comparison.freed[at]):
-                said.append(f"{freed} unseen level{'s' * (freed != 1)} fitted freely")
-            notes[at] = "; ".join(said + remarks[index]) or None
-    numbers = {name: values for name, values in asdict(comparison).items() if name != "freed"}
-    return numbers | {"n": n[:, None], "n_dropped": dropped[:, None], "drift": flags, "note": notes}
+def _extent_columns(extents: list[Extent]) -> dict[str, Any]:
+    return {
+        "partition": np.array([[extent.first] for extent in extents], object),
+        "last_partition": np.array([[extent.last] for extent in extents], object),
+        "partitions": np.array([[extent.count] for extent in extents]),
+    }
 
 
 def _pool(parts: tuple[Part, ...], system: System) -> list[Part]:

@@ -8,7 +8,6 @@ import numpy as np
 from regpipe.assess.findings import Finding, Split, Splitter, not_computed, splitter_of
 from regpipe.assess.partitions import partition_findings
 from regpipe.assess.previous import previous_finding
-from regpipe.errors import JobError
 from regpipe.maths.arrays import Array, outer, quadratic, ratio
 from regpipe.maths.inference import expected_regret
 from regpipe.plan.known import Known
@@ -39,7 +38,8 @@ def find_regret(plan: Plan, scanned: Scanned, estimate: Estimate, terms: list[st
     else:
         findings = [per_group("expected", loss * np.nan, f"{plan.job.estimator} gives no covariance of its estimates.")]
     if estimate.bound is not None:
-        findings.append(per_group("bound", estimate.bound, "The bound does not hold with weights."))
+        why_not = "The bound does not hold with weights." if plan.job.weights else "A group's largest |y| is not kept."
+        findings.append(per_group("bound", estimate.bound, why_not))
     if estimate.estimator_regret is not None:
         findings.append(per_group("estimator", estimate.estimator_regret, "", loss=loss, best_loss=best))
         splits.append(lambda: splitter().split("estimator", (coefficients - system.least_squares())[:, frame.terms]))
@@ -52,8 +52,7 @@ def find_regret(plan: Plan, scanned: Scanned, estimate: Estimate, terms: list[st
         return findings + [
             not_computed(kind, why) for kind in ["held_out", "break"] + ["previous"] * bool(plan.archive)
         ], splits
-    names = ["Intercept"] * frame.terms.start + terms + plan.design.responses
-    findings += partition_findings(plan, scanned, estimate, names)
+    findings += partition_findings(plan, scanned, estimate)
     if plan.archive:
         finding, previous_split = previous_finding(plan, plan.archive, scanned)
         findings.append(finding)
@@ -65,8 +64,6 @@ def _true(truth: Known, terms: list[str], coefficients: Array) -> tuple[Array, C
     """A term that the model leaves out counts with a coefficient of zero."""
     assert truth.terms
     assert truth.coefficients is not None
-    if coefficients.shape[2] > 1:
-        raise JobError("`truth` describes one response, and the formula has several. Fit one at a time.")
     difference = np.tile(-truth.coefficients[:, None], (len(coefficients), 1, 1))
     difference[:, truth.positions(terms)] += coefficients
     names, sigma = truth.terms, truth.second_moment[None]

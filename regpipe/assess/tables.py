@@ -83,7 +83,7 @@ def summary(tabulator: Tabulator, plan: Plan, scanned: Scanned, estimate: Estima
         "window_start": plan.period.start,
         "as_of": plan.period.as_of,
         "estimator": job.estimator,
-        "vcov": ("cluster" if job.cluster else job.vcov or "iid") if covariance else None,
+        "vcov": job.error_kind if covariance else None,
         "status": Coded(["ok", *estimate.refusals.values()], status[:, None, None]),
         "files_read": scanned.files_read,
         "files_reused": files - scanned.files_read,
@@ -93,6 +93,7 @@ def summary(tabulator: Tabulator, plan: Plan, scanned: Scanned, estimate: Estima
         "cluster": ", ".join(job.cluster or ()) or None,
         "drift_threshold": job.drift_threshold,
         "passes": scanned.passes + (covariance is not None and covariance.meat is not None),
+        "n_dropped_in_run": tally.dropped + int(np.sum(by_group.get("n_singletons", 0))),
         "dropped_by_column": [{"column": name, "rows": rows} for name, rows in tally.dropped_by_column.items()],
     }
     columns |= {name: values[:, None, None] for name, values in by_group.items()}

@@ -66,11 +66,7 @@ class Design(Struct, frozen=True):
             )
 
     def term_names(self, frame: Frame) -> list[str]:
-        return [name for name, _ in self.describe_terms(frame)]
-
-    def describe_terms(self, frame: Frame) -> list[tuple[str, str | None]]:
-        """Each term's name, and its reference levels."""
-        described: list[tuple[str, str | None]] = [("Intercept", None)] * self.layout.intercept
+        terms = ["Intercept"] * self.layout.intercept
         for block, spelling in zip(self.layout.blocks, self.spellings):
             cells = iter(zip(frame.cells(block), block.full) if block.factors else ())
             parts: list[list[str]] = []
@@ -79,11 +75,12 @@ class Design(Struct, frozen=True):
                 names = level_names(labels.levels[labels.codes]) if labels else []
                 parts.append([f"{text}[{'' if full else 'T.'}{name}]" for name in names] if labels else [text])
             width = 0 if min(map(len, parts)) == 0 else max(map(len, parts))
-            reduced = [f for f, full in zip(block.factors, block.full) if not full and f in frame.references]
-            reference = ":".join(level_names(frame.levels[f][[frame.references[f]]])[0] for f in reduced)
-            for index in range(width):
-                described.append((":".join(part[index % len(part)] for part in parts), reference if reduced else None))
-        return described
+            terms += [":".join(part[index % len(part)] for part in parts) for index in range(width)]
+        return terms
+
+    def names_by_position(self, frame: Frame) -> list[str]:
+        """The constant, even where it is not a term; the terms; and the responses."""
+        return ["Intercept"] * frame.terms.start + self.term_names(frame) + self.responses
 
     def _levels(self, statistic: Statistic) -> dict[str, Array]:
         levels = {}
@@ -215,3 +212,5 @@ def _check(design: Design, job: Job, responses: list[Term], terms: list[Term], s
         raise JobError("`penalty` cv cannot predict held-out rows' absorbed effects. Give `penalty` as a number.")
     if layout.absorbed and job.truth:
         raise JobError("`truth` does not describe absorbed effects. Leave it or the effects out.")
+    if layout.responses > 1 and job.truth:
+        raise JobError("`truth` describes one response, and the formula has several. Fit one at a time.")

@@ -16,7 +16,7 @@ from regpipe.report.formats import clip
 from regpipe.report.rows import Row, rows_of, where
 
 MAX_CHARTS = 6
-MAX_TERMS = 200
+CANDIDATE_TERMS = 200
 MAX_ROWS_READ = 500_000
 
 _REGRETS = {
@@ -76,7 +76,7 @@ def history(runs: Timeline, model: Row) -> History:
 
     coefficients = rows_of(runs.coefficients, model)
     latest = where(coefficients, step=len(runs.labels) - 1)
-    names = latest["term"].filter(latest["estimate"].is_valid())[:MAX_TERMS]
+    names = latest["term"].filter(latest["estimate"].is_valid())[:CANDIDATE_TERMS]
     charts = []
     for name in _moved_most(coefficients, names):
         estimate, low, high = along(where(coefficients, term=name), *_TERM[1:])

@@ -5,9 +5,9 @@ import pyarrow.compute as pc
 from regpipe.assess.run import Run
 from regpipe.report import sections
 from regpipe.report.history import Timeline, history, timeline
-from regpipe.report.rows import Row, head, rows_of, where
+from regpipe.report.rows import Row, head, labelled, rows_of, where
 from regpipe.report.templating import render
-from regpipe.report.text import MAX_MODELS, MAX_TERMS, describe_job, describe_model, title_of
+from regpipe.report.text import MAX_MODELS, PRINTED_TERMS, describe_job, describe_model, title_of
 from regpipe.report.verdict import verdict
 
 HISTORY_RUNS = 30
@@ -18,7 +18,7 @@ DETAILED_MODELS = 5
 TERMS = 1000
 BARS = 1000
 
-_ROW_COUNTS = ("n", "n_dropped", "n_singletons")
+_ROW_COUNTS = ("n", "n_singletons")
 
 
 def render_report(run: Run, earlier: list[Run]) -> str:
@@ -47,7 +47,7 @@ def render_fragment(run: Run) -> str:
     summary = run.table("summary")
     models = head(summary, MAX_MODELS)
     for model in models:
-        terms = sections.terms(rows_of(run.table("coefficients"), model), MAX_TERMS)
+        terms = sections.terms(rows_of(run.table("coefficients"), model), PRINTED_TERMS)
         model |= {"title": title_of(model), "terms": terms, "lines": describe_model(model)}
     return render(
         "fragment.html",
@@ -59,7 +59,7 @@ def render_fragment(run: Run) -> str:
 
 
 def _details(run: Run, model: Row, runs: Timeline | None, shared_by: int) -> Row:
-    regret, path, effects = rows_of(run.table("regret"), model), run.table("path"), run.table("effects")
+    regret, path, effects = labelled(rows_of(run.table("regret"), model)), run.table("path"), run.table("effects")
     return model | {
         "title": title_of(model),
         "terms": sections.terms(rows_of(run.table("coefficients"), model), TERMS // shared_by),

@@ -28,6 +28,13 @@ def head(table: pa.Table, count: int) -> list[Row]:
     )
 
 
+def labelled(regret: pa.Table) -> pa.Table:
+    """With "first … last" as the `partition` of a row that spans several."""
+    span = pc.binary_join_element_wise(regret["partition"], regret["last_partition"], " … ")
+    label = pc.if_else(pc.greater(regret["partitions"].fill_null(1), 1), span, regret["partition"])
+    return regret.set_column(regret.schema.get_field_index("partition"), "partition", label)
+
+
 def worst_first(table: pa.Table) -> pa.Table:
     """A partition without a regret has lost its rows, and nothing is worse."""
     return table.take(pc.array_sort_indices(table["relative_regret"].fill_null(float("inf")), "descending"))

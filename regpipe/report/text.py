@@ -8,7 +8,7 @@ from regpipe.report.rows import Row, rows_of
 from regpipe.report.verdict import verdict
 
 MAX_MODELS = 3
-MAX_TERMS = 60
+PRINTED_TERMS = 60
 
 
 def as_text(run: Run) -> str:
@@ -68,15 +68,15 @@ def describe_model(model: Row) -> list[str]:
 
 def _coefficients(table: pa.Table, model: Row) -> list[str]:
     rows = [["term", "estimate", "std error", "t", "p", "95% low", "95% high"]]
-    for term in table.slice(0, MAX_TERMS).to_pylist():
+    for term in table.slice(0, PRINTED_TERMS).to_pylist():
         estimate = "aliased" if term["aliased"] else number(term["estimate"])
         tests = [number(term["std_error"], 4), number(term["statistic"], 4), p_value(term["p_value"])]
         rows.append([term["term"], estimate, *tests, number(term["conf_low"], 5), number(term["conf_high"], 5)])
     rows = [row[: 7 if model["vcov"] else 2] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows)]
     lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows]
-    return lines + [f"… and {table.num_rows - MAX_TERMS:,} more terms, in the `coefficients` table."] * (
-        table.num_rows > MAX_TERMS
+    return lines + [f"… and {table.num_rows - PRINTED_TERMS:,} more terms, in the `coefficients` table."] * (
+        table.num_rows > PRINTED_TERMS
     )
 
 

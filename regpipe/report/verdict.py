@@ -5,15 +5,16 @@ import pyarrow.compute as pc
 
 from regpipe.assess.run import Run
 from regpipe.report.formats import counted, percent
-from regpipe.report.rows import head, where, worst_first
+from regpipe.report.rows import head, labelled, where, worst_first
 
 _NAMED = 3
 _RESPONSES = 5
+_COLUMNS = ["response", "kind", "partition", "partitions", "relative_regret", "regret", "drift", "note"]
 
 
 def verdict(run: Run) -> list[str]:
     summary = run.table("summary")
-    regret = run.table("regret").select(["response", "kind", "partition", "relative_regret", "regret", "drift", "note"])
+    regret = labelled(run.table("regret")).select(_COLUMNS)
     responses, threshold = pc.unique(summary["response"]).to_pylist(), summary["drift_threshold"][0].as_py()
     sentences = []
     for response in responses[:_RESPONSES]:
@@ -57,7 +58,7 @@ def _sentences(regret: pa.Table, estimator: str, threshold: float) -> list[str]:
 
 
 def _drift(compared: pa.Table) -> str:
-    pooled = pc.any(pc.match_substring(compared["note"], "partitions pooled")).as_py()
+    pooled = pc.any(pc.greater(compared["partitions"], 1)).as_py()
     what = f"{compared.num_rows:,} {'pools of partitions' if pooled else 'partitions'}"
     if not (flagged := worst_first(where(compared, drift=True))["partition"]):
         return f"None of the {what} drifts."

@@ -12,7 +12,7 @@ from regpipe.solve.estimate import Estimate
 def ols(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
     system = scanned.system
     covariance = iid(system)
-    if plan.design.cluster or plan.job.vcov == "hc1":
+    if plan.job.error_kind != "iid":
         scores = Scores.of(system, plan.design.cluster)
         covariance = scores.covariance(system, second_pass(plan, runner, system.coordinates.basis, scores))
         if covariance.clusters is not None and not plan.job.by and covariance.clusters[0] < 2:

@@ -14,8 +14,7 @@ from regpipe.solve.estimate import Estimate
 
 def penalised(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
     job, system = plan.job, scanned.system
-    l1_ratio = {"ridge": 0.0, "lasso": 1.0}.get(job.estimator, 0.5 if job.l1_ratio is None else job.l1_ratio)
-    problem = Penalised(system.frame, system.within(), l1_ratio, system.moments.variance)
+    problem = Penalised(system.frame, system.within(), job.lasso_share, system.moments.variance)
     path, refusals = None, {}
     if job.cross_validates:
         parts = [part.sums[0] for part in scanned.harvest.parts if part.sums[0].n]
@@ -27,11 +26,16 @@ def penalised(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
             refusals[int(group)] = "All rows lie in one fold, too few to cross-validate. Give `penalty` as a number."
     penalty = path.best_penalty if path else np.full(system.rss.shape, job.penalty)
     coefficients = problem.solve(penalty)
+    for group in np.flatnonzero(np.isnan(coefficients).any(axis=(1, 2))):
+        refusals[int(group)] = (
+            "The penalised fit did not converge, because some terms are almost collinear. "
+            "Raise `penalty`, or use estimator 'elastic_net' or 'ridge'."
+        )
     excess = system.excess_rss(coefficients)
     return Estimate(
         coefficients,
         system.rss + excess,
-        refit=lambda moments: Penalised(system.frame, moments, l1_ratio).solve(penalty),
+        refit=lambda moments: Penalised(system.frame, moments, job.lasso_share).solve(penalty),
         estimator_regret=ratio(excess, system.n[:, None]),
         penalty=penalty,
         path=path,

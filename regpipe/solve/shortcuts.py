@@ -11,6 +11,7 @@ from regpipe.scan.scan import Scanned
 from regpipe.solve.estimate import Estimate
 
 _TOLERATED_BOUNDS = 10
+_PEAK_IN_RMS = 3
 
 
 def shortcut(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
@@ -27,8 +28,7 @@ def shortcut(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
 
     coefficients = refit(system.moments)
     excess = system.excess_rss(coefficients)
-    peaks = np.array([np.abs(scanned.statistic.tally.ranges[response]).max() for response in plan.design.responses])
-    bound = ratio(peaks**2 * system.terms, system.n[:, None])
+    bound = ratio(_squared_peaks(plan, scanned) * system.terms, system.n[:, None])
     regret = ratio(excess, system.moments.weight[:, None])
 
     refusals, sigma = {}, assumed(system.moments)
@@ -51,6 +51,14 @@ def shortcut(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
         system.rss + excess,
         refit=refit,
         estimator_regret=ratio(excess, system.n[:, None]),
-        bound=np.full_like(bound, np.nan) if plan.job.weights else bound,
+        bound=np.full_like(bound, np.nan) if plan.job.weights or plan.job.by else bound,
         refusals=refusals,
     )
+
+
+def _squared_peaks(plan: Plan, scanned: Scanned) -> Array:
+    """B² for each response. The scan keeps no group's largest |y|, so a group's is guessed from its mean y²."""
+    if plan.job.by:
+        moments = scanned.system.moments
+        return _PEAK_IN_RMS**2 * (moments.variance + moments.mean**2)[:, scanned.system.frame.responses]
+    return np.array([np.abs(scanned.statistic.tally.ranges[name]).max() for name in plan.design.responses]) ** 2

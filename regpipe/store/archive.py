@@ -6,11 +6,9 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from regpipe.data.files import STATE_FOLDER
@@ -64,13 +62,15 @@ class Archive:
         except (pa.ArrowException, OSError) as error:
             raise DataError(f"{place} is damaged: {error} Restore it, or remove the run's summary file.") from None
 
-    def rows(self, run_id: str, name: str, **equal: str) -> list[dict[str, Any]]:
-        """The rows of a run's table that have the given values."""
-        if (table := self.table(run_id, name)) is None:
-            return []
-        for column, value in equal.items():
-            table = table.filter(pc.equal(table[column], value))
-        return table.to_pylist()
+    def readable_table(self, run_id: str, name: str) -> pa.Table | None:
+        """For history, which a new run can do without."""
+        try:
+            if (table := self.table(run_id, name)) is None:
+                log.warning("Skipping part of the history: %s has been removed.", self.table_file(run_id, name))
+        except DataError as error:
+            log.warning("Skipping part of the history: %s", error)
+            return None
+        return table
 
     def table_file(self, run_id: str, name: str) -> Location:
         return self.root / name / f"{run_id}.parquet"
@@ -111,7 +111,8 @@ class Archive:
         return True
 
     def claim(self, job: str) -> None:
-        if (runs := self.runs()) and (owner := self._summary_value(runs[0], "job")) != job:
+        owners = (self._summary_value(run, "job") for run in self.runs())
+        if (owner := next(filter(None, owners), job)) != job:
             raise JobError(
                 f"{self.root} belongs to the job {owner!r}, and this is {job!r}. Use another `out`, or that `name`."
             )
@@ -141,7 +142,7 @@ class Archive:
             yield self
 
     def _summary_value(self, run_id: str, column: str) -> object:
-        summary = self.table(run_id, "summary")
+        summary = self.readable_table(run_id, "summary")
         return summary[column][0].as_py() if summary else None
 
 

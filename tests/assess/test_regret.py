@@ -115,7 +115,8 @@ def test_break(tmp_path):
 def test_small_partitions_are_pooled(tmp_path):
     data = sample(n=200)
     rows = regret(regpipe.fit(write_split(tmp_path, data, 20), "y ~ a + b + g"), "held_out")
-    assert [row["partition"] for row in rows] == [f"part-{i}.parquet … part-{i + 4}.parquet" for i in (0, 5, 10, 15)]
+    ends = [(row["partition"], row["last_partition"]) for row in rows]
+    assert ends == [(f"part-{i}.parquet", f"part-{i + 4}.parquet") for i in (0, 5, 10, 15)]
     assert rows[1]["note"] == "5 partitions pooled"
     assert_row(rows[1], brute_force(matrix(data), data.y.to_numpy(), np.arange(200) // 50 == 1))
 

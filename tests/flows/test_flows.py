@@ -174,7 +174,8 @@ def test_a_bad_partition_is_news_once_and_bad_new_rows_always(job, tmp_path):
 
 def test_a_pool_whose_edges_move_is_no_news(job, monkeypatch):
     def row(partition):
-        return {"kind": "held_out", "response": "y", "group_key": None, "partition": partition, "note": ""}
+        ends = dict(zip(("partition", "last_partition"), partition.split(" … ")))
+        return {"kind": "held_out", "response": "y", "group_key": None, "note": ""} | ends
 
     regret = pa.Table.from_pylist([row(name) | {"drift": True} for name in ("day=10 … day=12", "day=90 … day=92")])
     monkeypatch.setattr(drift, "_flagged_last_time", lambda *_: [row("day=9 … day=11")])

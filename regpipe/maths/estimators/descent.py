@@ -11,12 +11,17 @@ _MAX_UPDATES = 2 * 10**9
 
 
 @compiled
-def descend(gram: Array, cross: Array, l1: Array, l2: Array, solution: Array) -> bool:
-    """Improve `solution` (problems × responses × terms) in place, and say whether all of it converged."""
+def descend(gram: Array, cross: Array, l1: Array, l2: Array, solution: Array, failed: Array) -> None:
+    """Improve `solution` (problems × responses × terms) in place, and mark in `failed` what does not converge.
+
+    What has failed is not tried again: a path's later penalties are smaller, and so harder still.
+    """
     problems, responses, terms = cross.shape
     slack = np.empty(terms)
     for problem in range(problems):
         for response in range(responses):
+            if failed[problem, response]:
+                continue
             b, scale = solution[problem, response], 0.0
             for i in range(terms):
                 scale = max(scale, abs(cross[problem, response, i]))
@@ -38,6 +43,4 @@ def descend(gram: Array, cross: Array, l1: Array, l2: Array, solution: Array) ->
                             slack[j] -= step * gram[problem, i, j]
                 if largest_step <= _TOLERANCE * scale:
                     break
-            if largest_step > _LOOSE_TOLERANCE * scale:
-                return False
-    return True
+            failed[problem, response] = largest_step > _LOOSE_TOLERANCE * scale

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regpipe.errors import DataError
 from regpipe.maths.arrays import Array, outer, quadratic, ratio
 from regpipe.maths.coordinates import Coordinates, Moments
 from regpipe.maths.frame import Frame
@@ -38,7 +37,7 @@ class Penalised:
         return next(self.path([np.broadcast_to(penalty, self.cross.shape[::2])]))
 
     def path(self, penalties: Iterable[Array]) -> Iterator[Array]:
-        """The coefficients by position, for each array of penalties (stack × responses) in turn."""
+        """The coefficients by position, for each array of penalties (stack × responses); NaN without convergence."""
         for scaled in self._descend(penalties) if self.l1_ratio else self._ridge(penalties):
             coefficients = np.zeros((len(scaled), self.frame.size, self.frame.layout.responses))
             coefficients[:, self.slopes] = scaled * self.shrink[:, :, None]
@@ -56,14 +55,10 @@ class Penalised:
         from regpipe.maths.estimators.descent import descend
 
         cross = np.ascontiguousarray(self.cross.mT)
-        scaled = np.zeros_like(cross)
+        scaled, failed = np.zeros_like(cross), np.zeros(cross.shape[:2], bool)
         for penalty in penalties:
-            if not descend(self.gram, cross, penalty * self.l1_ratio, penalty * (1 - self.l1_ratio), scaled):
-                raise DataError(
-                    "The penalised fit did not converge, because some terms are almost collinear. "
-                    "Raise `penalty`, or use estimator 'elastic_net' or 'ridge'."
-                )
-            yield scaled.mT
+            descend(self.gram, cross, penalty * self.l1_ratio, penalty * (1 - self.l1_ratio), scaled, failed)
+            yield np.where(failed[:, None], np.nan, scaled.mT)
 
 
 @dataclass(frozen=True)
@@ -73,7 +68,7 @@ class Path:
     penalty: Array
     loss: Array  # the mean squared error over all held-out rows
     loss_error: Array  # its standard error across the folds
-    nonzero: Array
+    nonzero: Array  # like the loss, NaN where a fit did not converge
 
     @property
     def best(self) -> Array:
@@ -96,5 +91,5 @@ def cross_validate(coordinates: Coordinates, whole: Penalised, folds: Array) -> 
     loss = ratio(errors.sum(axis=0), weight.sum(axis=0))
     scatter = (weight * (ratio(errors, weight, 0) - loss) ** 2).sum(axis=0)
     loss_error = np.sqrt(ratio(scatter, weight.sum(axis=0) * ((weight > 0).sum(axis=0) - 1)))
-    nonzero = [np.count_nonzero(coefficients[:, 1:], axis=1) for coefficients in whole.path(penalties)]
+    nonzero = [np.abs(np.sign(coefficients[:, whole.slopes])).sum(axis=1) for coefficients in whole.path(penalties)]
     return Path(penalties, loss, loss_error, np.array(nonzero))

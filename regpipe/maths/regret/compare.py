@@ -30,6 +30,7 @@ class Comparison:
     best_loss: Array
     regret: Array
     relative_regret: Array
+    relative_regret_in_slopes: Array  # what would be left if the partition had its own intercept
     p_value: Array
     freed: Array  # how many coefficients the model lacked, and was given free
 
@@ -71,13 +72,17 @@ def compare(
     regret = np.maximum(loss - best, 0)
     variance = np.maximum(ratio(own.rss, m - own.rank), rounding)
     relative = ratio(regret - ratio(variance * (own.rank - freed[:, None]), m), variance)
+    relative = np.where(regret <= rounding, np.minimum(relative, 0), relative)
+    weight = stack[:, :1, 0]
+    mean_error = ratio((stack[:, :1] @ residual)[:, 0], weight)
     return Comparison(
-        ratio((stack[:, :1] @ residual)[:, 0], stack[:, :1, 0]),
+        mean_error,
         loss,
         best,
         regret,
-        np.where(regret <= rounding, np.minimum(relative, 0), relative),
-        np.where(m > own.rank, chow_test(whole, own, rest, n, rounding), np.nan),
+        relative,
+        relative - ratio(weight * mean_error**2, m * variance),  # a mean is per unit of weight, and a loss per row
+        np.where(np.isnan(regret), np.nan, chow_test(whole, own, rest, n, rounding)),
         np.broadcast_to(freed[:, None], loss.shape),
     )
 
@@ -88,6 +93,13 @@ def chow_test(whole: Fits, first: Fits, second: Fits, n: int, rounding: Array) -
     variance = np.maximum(ratio(apart, n - ranks), rounding)
     statistic = ratio(np.maximum(whole.rss - apart, 0), (ranks - whole.rank) * variance)
     return scipy.special.fdtrc(ranks - whole.rank, n - ranks, statistic)
+
+
+def fixed_model_test(comparison: Comparison, own: Fits, m: Array, rounding: Array) -> Array:
+    """The p-value of the rows having the model's coefficients, taken as exact. It needs no other rows."""
+    m = m[:, None]
+    tested, variance = own.rank - comparison.freed, np.maximum(ratio(own.rss, m - own.rank), rounding)
+    return scipy.special.fdtrc(tested, m - own.rank, ratio(m * comparison.regret, tested * variance))
 
 
 def held_out(
@@ -111,6 +123,7 @@ def held_out(
         for index in np.flatnonzero(rest.rank < whole.rank):
             unknown = _undetermined(frame, others[index])
             residual[index], freed[index] = with_free_directions(stack[chunk][index], residual[index], unknown)
+        residual[m[chunk] == m.sum()] = np.nan  # no other rows, so no model
         return compare(stack[chunk], m[chunk], residual, freed, own, rest, whole, m.sum(), rounding), residual
 
     found, residuals = zip(*mapper(compare_chunk, chunks(stack, len(stack))))

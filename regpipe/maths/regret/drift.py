@@ -7,7 +7,6 @@ import numpy as np
 import scipy
 
 from regpipe.maths.arrays import Array, ratio
-from regpipe.maths.regret.compare import Comparison
 
 MIN_PEERS = 8
 OUTLIER_MADS = 4
@@ -27,6 +26,7 @@ class Evidence:
     loss: Array
     best_loss: Array
     relative_regret: Array
+    relative_regret_in_slopes: Array
     p_value: Array
 
     @property
@@ -49,11 +49,6 @@ class Drift:
         return self.coefficients | self.loss | self.dropped
 
 
-def regret_in_slopes(own: Evidence | Comparison) -> Array:
-    """The relative regret that would be left if the partition had its own intercept."""
-    return own.relative_regret - ratio(own.mean_error**2, own.best_loss, 0)
-
-
 def centre_and_spread(values: Array) -> tuple[Array, Array]:
     """The median and the scaled MAD of each column."""
     median = np.median(values, axis=0)
@@ -69,7 +64,10 @@ def find_drift(
     loss = np.zeros(len(own.n), bool)
     if count >= MIN_PEERS:
         # Real partitions differ most in their level, which would hide a slope that moved.
-        pairs = (own.relative_regret, peers.relative_regret), (regret_in_slopes(own), regret_in_slopes(peers))
+        pairs = [
+            (own.relative_regret, peers.relative_regret),
+            (own.relative_regret_in_slopes, peers.relative_regret_in_slopes),
+        ]
         floor = max(threshold, 1e-9)
         coefficients &= np.any([_is_outlier(*(np.maximum(side, 0) + floor for side in pair)) for pair in pairs], axis=0)
         # Noise in a mean of m squares, with room for tails three times as heavy as the Gaussian's.
