@@ -18,6 +18,7 @@ lint: $(VENV)/.installed-dev  ## Check style, types and the direction of imports
 
 # The two variables pin OpenBLAS to an old kernel on some machines, which would slow every contestant.
 bench: $(VENV)/.installed-bench  ## Time regpipe beside its peers; ARGS="narrow mid" picks workloads
+	$(BIN)/python -m compileall -q regpipe flows
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
 
 clean:

@@ -70,7 +70,7 @@ def as_flow(task: Task) -> Result:
         call = (
             f"predict(model={str(task.scratch / 'model')!r}, data={task.data!r}, out={str(task.scratch / 'scored')!r})"
         )
-        return whole_process([sys.executable, "-c", f"from regpipe.flows import predict; {call}"])
+        return whole_process([sys.executable, "-c", f"from regpipe.flows.predict import predict; {call}"])
     keys = {"data": task.data, "formula": task.workload.model, **options_of(task)}
     (job := task.scratch / "job.toml").write_text(
         "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())

@@ -50,7 +50,7 @@ def run_job(job: Job, stage: Stage = lambda function: function, source: Source |
         try:
             return _run_stages(job, stage, source)
         except DataChangedError as error:
-            log.warning("%s Trying again now.", str(error).partition(" Run again")[0])
+            log.warning("Starting again: %s", error)
     return _run_stages(job, stage, source)
 
 

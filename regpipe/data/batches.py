@@ -1,6 +1,6 @@
 """Files as a stream of batches that hold just the columns of a job, under the job's names for them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from regpipe.data.columns import Selection
 from regpipe.data.files import File
-from regpipe.data.parquet import ParquetFile, flat, reading
+from regpipe.data.parquet import Footer, ParquetFile, flat, reading
 from regpipe.data.types import kind_of, value_type, widened
 from regpipe.where.condition import Condition
 from regpipe.where.pruning import groups_that_may_match
@@ -24,6 +24,7 @@ class Share(Struct, frozen=True, gc=False):
     file: File
     size: float
     part: range | None = None
+    footer: Footer | None = None  # so that the shares of a file parse it once
 
 
 class Span(Struct, frozen=True, gc=False):
@@ -81,10 +82,17 @@ class Reader:
     """Joins small files and cuts large ones, so that every batch has about `batch_rows` rows."""
 
     def __init__(
-        self, selection: Selection, condition: Condition | None, batch_rows: int, threads: bool = False
+        self,
+        selection: Selection,
+        condition: Condition | None,
+        batch_rows: int,
+        advance: Callable[[int, float], None],
+        threads: bool = False,
     ) -> None:
-        self.selection, self.condition, self.batch_rows, self.threads = selection, condition, batch_rows, threads
-        self.skipped_rows, self.skipped_size = 0, 0.0
+        """`advance` is told of the rows and bytes that are done with."""
+        self.selection, self.condition, self.batch_rows = selection, condition, batch_rows
+        self.advance, self.threads = advance, threads
+        self.rows_read = self.rows_skipped = 0
         self._binding: Binding | None = None
 
     def batches(self, shares: Sequence[Share]) -> Iterator[Batch]:
@@ -98,7 +106,8 @@ class Reader:
             assert joining
             with reading(spans[0].file):
                 batch = joining.batch(pa.concat_tables(tables) if len(tables) > 1 else tables[0], spans.copy())
-            rows = 0
+            self.advance(rows, sum(span.size for span in spans))
+            self.rows_read, rows = self.rows_read + rows, 0
             tables.clear()
             spans.clear()
             return batch
@@ -126,7 +135,7 @@ class Reader:
             )
             return
         with reading(file):
-            parquet = ParquetFile(file)
+            parquet = ParquetFile(file, share.footer)
             groups: Sequence[int] = share.part or range(len(parquet.group_rows))
             if not (rows := sum(parquet.group_rows[group] for group in groups)):
                 return
@@ -134,8 +143,8 @@ class Reader:
             if self.condition and file.size >= _WORTH_PRUNING:
                 groups = groups_that_may_match(self.condition, parquet.metadata, groups, binding.indices)
                 skipped = rows - sum(parquet.group_rows[group] for group in groups)
-                self.skipped_rows += skipped
-                self.skipped_size += share.size * skipped / rows
+                self.rows_skipped += skipped
+                self.advance(0, share.size * skipped / rows)
             leaves = binding.leaves or [0]  # with keys alone, some column must count the rows
             for start, table in parquet.read(
                 groups, leaves, binding.text, binding.width, self.batch_rows, self.threads
@@ -147,7 +156,10 @@ class Reader:
         self, binding: Binding, table: pa.Table, file: File, start: int, size: float
     ) -> Iterator[tuple[Binding, pa.Table, Span]]:
         rows = table.num_rows
-        step = -(-rows // max(1, round(rows / self.batch_rows)))
+        batches = rows / self.batch_rows
+        if batches > 1.5 and all(own.type == pa.float64() and not own.null_count for own in table.columns):
+            batches /= 4  # views of these need no copy, so larger ones cost no memory
+        step = -(-rows // max(1, round(batches)))
         for offset in range(0, rows, step):
             part = table if step == rows else table.slice(offset, step)
             yield binding, part, Span(file, start + offset, part.num_rows, size * part.num_rows)

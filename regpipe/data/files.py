@@ -10,6 +10,7 @@ from msgspec import Struct
 from pyarrow import fs
 
 from regpipe.data.location import Location, explained
+from regpipe.errors import DataChangedError
 
 STATE_FOLDER = "_state"
 SCORED_MARKER = "_regpipe_scored.json"
@@ -28,6 +29,7 @@ class File(Struct, gc=False):
     name: str = ""  # relative to the data
     partition: str = ""
     keys: dict[str, str | None] = {}
+    etag: str | None = None  # in a store, for a job that keeps statistics
     table: Any = None  # the rows, where the "file" is a table in memory
     cut: str = ""  # the window, where it takes only some of the rows
 
@@ -64,20 +66,30 @@ def add_etags(files: Sequence[File]) -> None:
     """A store's listing gives the time only to the second, so a quick rewrite shows only in the ETag."""
     remote = [file for file in files if not file.root.is_local]
     for file, etag in zip(remote, for_each(_etag, remote)):
-        file.stamp += f"|{etag}"
+        file.etag = etag
 
 
-def has_changed(file: File) -> bool:
+def require_unchanged(files: Sequence[File]) -> None:
+    for file, changed in zip(files, for_each(_has_changed, files)):
+        if changed:
+            raise DataChangedError(f"{file} changed while it was being read. A fit needs its writer to finish first.")
+
+
+def _has_changed(file: File) -> bool:
     if file.table is not None:
         return False
     try:
         now = local_file(file.root, file.path) if file.root.is_local else stored_file(file.root, file.location.info())
     except FileNotFoundError:
         return True
-    return file.stamp != (f"{now.stamp}|{_etag(file)}" if "|" in file.stamp else now.stamp)
+    return file.stamp != now.stamp or (file.etag is not None and file.etag != _etag(file))
 
 
 def _etag(file: File) -> str:
-    with explained("read", file), file.root.filesystem.open_input_file(file.path) as stream:
-        metadata = stream.metadata()
+    with explained("read", file):
+        try:
+            with file.root.filesystem.open_input_file(file.path) as stream:
+                metadata = stream.metadata()
+        except FileNotFoundError:
+            return ""  # reading it will tell
     return repr(metadata.get("ETag") or metadata.get("etag"))

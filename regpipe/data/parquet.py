@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from regpipe.data.files import File
+from regpipe.data.files import File, require_unchanged
 from regpipe.data.location import explained, is_io_failure
 from regpipe.errors import DataError
 
+MANY_COLUMNS = 24
+
 # Streaming holds about this much for each column (a dictionary, a page, their buffers). A row group that takes less
 # is cheaper to read whole, a few columns at a time.
-_STREAMING_BYTES = 2_600_000
+_STREAMING_BYTES = 2_100_000
 _COLUMNS_AT_ONCE_BYTES = 2**21
 _BUFFER = 2**16
 _SMALL_FILE = 2**18  # is read in one call
@@ -28,6 +31,8 @@ def reading(file: File) -> Iterator[None]:
     except MemoryError:
         raise
     except (pa.ArrowException, OSError) as error:
+        if isinstance(error, FileNotFoundError):
+            require_unchanged([file])
         if is_io_failure(error):
             with explained("read", file):
                 raise
@@ -36,19 +41,25 @@ def reading(file: File) -> Iterator[None]:
         ) from None
 
 
+class Footer(NamedTuple):
+    metadata: pq.FileMetaData
+    group_rows: list[int]
+
+
 class ParquetFile:
     """Uses `pq.ParquetReader`, which on small files is three times as fast as the documented `pq.ParquetFile`."""
 
-    def __init__(self, file: File) -> None:
+    def __init__(self, file: File, footer: Footer | None = None) -> None:
         self.file = file
         self._remote = not file.root.is_local
         self._source = file.root.filesystem.open_input_file(file.path) if self._remote else pa.OSFile(file.path)
         if file.size <= (_REMOTE_BUFFER if self._remote else _SMALL_FILE):
             self._source, self._remote = pa.BufferReader(self._source.read_buffer(file.size)), False
-        self.reader = self.open()
+        self.reader = self.open(metadata=footer and footer.metadata)
         self.metadata = self.reader.metadata
         # Some writers leave the footer's own row count at zero.
-        self.group_rows = [self.metadata.row_group(group).num_rows for group in range(self.metadata.num_row_groups)]
+        groups = range(self.metadata.num_row_groups)
+        self.group_rows = footer.group_rows if footer else [self.metadata.row_group(i).num_rows for i in groups]
 
     def open(self, pre_buffer: bool = False, **options: object) -> pq.ParquetReader:
         reader = pq.ParquetReader()
@@ -87,9 +98,12 @@ class ParquetFile:
             if rows * width > _STREAMING_BYTES:
                 buffer = _REMOTE_BUFFER if remote else _BUFFER
                 reader = self.open(metadata=self.metadata, read_dictionary=text, buffer_size=buffer)
-                for batch in reader.iter_batches(batch_rows, run, leaves, use_threads=threads):
+                for index, batch in enumerate(reader.iter_batches(batch_rows, run, leaves, use_threads=threads)):
+                    if index % 16 == 0 and len(leaves) > MANY_COLUMNS:  # or idle pages would add half as much again
+                        pa.default_memory_pool().release_unused()
                     yield start, pa.Table.from_batches([batch])
                     start += batch.num_rows
+                del reader
                 continue
             reopen = text or remote
             reader = (

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from regpipe.data.files import File
@@ -53,6 +54,7 @@ def find_source(data: str | list[str], skip: Location | None = None) -> Source:
             keys, partition = folders[folder]
             file.keys, file.partition = keys | file.keys if file.keys else keys, partition or file.name
         files += own
+    files.sort(key=attrgetter("name"))  # to break ties, as between 1 and 01
     files.sort(key=_natural_order)
     distinct: dict[object, File] = {}
     for file in files:
@@ -65,8 +67,6 @@ def find_source(data: str | list[str], skip: Location | None = None) -> Source:
 def _natural_order(file: File) -> list[Any]:
     parts: list[Any] = _DIGITS.split(file.name)
     parts[1::2] = map(int, parts[1::2])
-    parts.append(-1)
-    parts.append(file.name)
     return parts
 
 

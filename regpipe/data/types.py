@@ -69,25 +69,35 @@ def plain(array: pa.Array) -> pa.Array:
 
 
 def to_numbers(array: pa.Array) -> Array:
-    """Float64, with NaN for null. Times are seconds and dates are days, since 1970."""
-    if type(array) is pa.DoubleArray and not array.null_count:
-        return np.from_dlpack(array)
+    """Float64, with any value under a null. Times are seconds and dates are days, since 1970."""
+    if type(array) is pa.DoubleArray:
+        return _values(array) if array.null_count else np.from_dlpack(array)
     array = plain(array)
     type_ = array.type
     if types.is_null(type_):
-        return np.full(len(array), np.nan)
+        return np.zeros(len(array))
     if types.is_temporal(type_):
         per_unit = 86_400_000 if types.is_date64(type_) else _PER_SECOND[getattr(type_, "unit", "s")]
-        return to_numbers(array.view(pa.int32() if type_.bit_width == 32 else pa.int64())) / per_unit
+        stored = _values(array.view(pa.int32() if type_.bit_width == 32 else pa.int64()))
+        return np.divide(stored, per_unit, out=new_column(len(array)))
     if types.is_decimal(type_):
         return _decimal_numbers(array)
-    if types.is_boolean(type_):
-        return to_numbers(array.cast(pa.int8()))
-    if not array.null_count:
-        return _values(array).astype(np.float64, copy=False)
-    numbers = _values(array).astype(np.float64)
-    numbers[np.flatnonzero(_is_null(array))] = np.nan
+    numbers = new_column(len(array))
+    numbers[:] = _values(array.cast(pa.int8()) if types.is_boolean(type_) else array)
     return numbers
+
+
+def nulls_of(array: pa.Array) -> Array | None:
+    if type(array) is not pa.DoubleArray:
+        array = plain(array)
+    if not array.null_count:
+        return None
+    return _is_null(array) if array.null_count < len(array) else np.ones(len(array), bool)
+
+
+def new_column(size: int) -> Array:
+    """From Arrow's allocator, which keeps its pages between batches; NumPy's would fault them in each time."""
+    return np.frombuffer(pa.allocate_buffer(8 * size))
 
 
 def _decimal_numbers(array: pa.Array) -> Array:
@@ -96,10 +106,8 @@ def _decimal_numbers(array: pa.Array) -> Array:
         return to_numbers(array.cast(pa.float64()))
     word = np.dtype(np.int32 if array.type.byte_width == 4 else np.int64)
     digits = np.frombuffer(array.buffers()[1], word)[:: array.type.byte_width // word.itemsize]
-    numbers = digits[array.offset : array.offset + len(array)] / 10.0**array.type.scale
-    if array.null_count:
-        numbers[_is_null(array)] = np.nan
-    return numbers
+    own = digits[array.offset : array.offset + len(array)]
+    return np.divide(own, 10.0**array.type.scale, out=new_column(len(array)))
 
 
 def to_labels(array: pa.Array) -> Labels:

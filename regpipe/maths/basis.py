@@ -13,6 +13,8 @@ from regpipe.maths.frame import Frame
 from regpipe.maths.linear import Linear, shifted
 from regpipe.maths.rows import Rows
 
+_NEAR = 1000  # standard deviations
+
 
 @dataclass(frozen=True, eq=False)
 class Basis:
@@ -29,6 +31,13 @@ class Basis:
     def suits(self, frame: Frame) -> bool:
         """Whether the residuals are combinations of this frame's columns. A new reference level ends that."""
         return frame.reference_labels() == self.residuals.frame.reference_labels()
+
+    def is_near(self, frame: Frame, mean: Array, variance: Array) -> bool:
+        """Whether the shift still lies among the data. Subtracting a distant one would round the values away."""
+        group, mean = self.residuals.frame.group_of(frame.groups), mean[:, frame.plain]
+        shift = self.shift[group, : len(frame.plain)]
+        far = np.abs(shift - mean) > _NEAR * np.sqrt(variance[:, frame.plain]) + 1e-9 * np.abs(mean)
+        return not (far & (shift != 0))[group >= 0].any()
 
     def matrix(self, frame: Frame) -> Array:
         """The new columns in terms of the frame's own: unit upper triangular, for each group."""

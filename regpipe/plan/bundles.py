@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from operator import attrgetter
 
 from regpipe.data.files import File
 from regpipe.maths.layout import Layout
@@ -44,11 +45,15 @@ class Bundle:
 
 
 def digest(*parts: object) -> bytes:
-    return hashlib.blake2b(repr(parts).encode(), digest_size=12).digest()
+    return _hashed(repr(parts))
 
 
 def file_digest(file: File) -> bytes:
-    return hashlib.blake2b(f"{file.path}\0{file.stamp}".encode(errors="surrogateescape"), digest_size=12).digest()
+    return _hashed(f"{file.path}\0{file.stamp}\0{file.etag}")
+
+
+def _hashed(text: str) -> bytes:
+    return hashlib.sha256(text.encode("utf-8", "surrogateescape")).digest()[:12]
 
 
 def partition_capacity(columns: int) -> int:
@@ -68,7 +73,7 @@ def make_bundles(files: list[File], layout: Layout) -> list[Bundle]:
 
 def _cut(files: list[File], capacity: int) -> Iterator[list[File]]:
     """Cut where a path's hash is small. The odds are powers of two, so coarser cuts are among the finer ones."""
-    partitions = [list(own) for _, own in groupby(files, key=lambda file: file.partition)]
+    partitions = [list(own) for _, own in groupby(files, key=attrgetter("partition"))]
     if len(partitions) > capacity:
         stride, pool = _power_of_two(len(partitions) / min(capacity, _POOLS)), []
         for own in partitions:
@@ -89,4 +94,4 @@ def _power_of_two(at_least: float) -> int:
 
 def _chance(name: str) -> float:
     """Uniform on [0, 1). The multiplier scrambles the CRC, whose bits follow a pattern in numbered names."""
-    return zlib.crc32(name.encode(errors="surrogateescape")) * 0x9E3779B1 % 2**32 / 2**32
+    return zlib.crc32(name.encode("utf-8", "surrogateescape")) * 0x9E3779B1 % 2**32 / 2**32

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import msgspec
 import pyarrow as pa
 
-from regpipe.data.columns import AbsentColumnError, Column, Selection
-from regpipe.data.files import File
+from regpipe.data.columns import AbsentColumnError, Column, Selection, folded
+from regpipe.data.files import File, require_unchanged
+from regpipe.data.keys import Key
 from regpipe.data.location import Location
 from regpipe.data.source import Source
 from regpipe.data.survey import Survey, absence
@@ -14,7 +15,6 @@ from regpipe.errors import DataError, JobError
 from regpipe.predict.destination import replacing
 from regpipe.predict.scorer import Counts, Scorer, for_prediction, write_scored
 from regpipe.scan.graph import Graph
-from regpipe.scan.passes import require_unchanged
 from regpipe.scan.pieces import Cutter
 from regpipe.scan.progress import Meter, metered
 from regpipe.scan.runners import Runner
@@ -41,11 +41,14 @@ def make_scorer(saved: SavedModel, source: Source, intervals: bool) -> Scorer:
         raise JobError(
             "`intervals` need `estimator` ols with no absorbed effects, since only that has a full covariance."
         )
-    survey, weights = Survey(source.files, source.keys), saved.design.weights
+    # Folders that were labels in the fit stay labels, even if those here all look like numbers.
+    texts = {folded(column.name) for column in saved.design.columns if column.kind == "text"}
+    keys = {name: Key(pa.string()) if folded(name) in texts else key for name, key in source.keys.items()}
+    survey, weights = Survey(source.files, keys), saved.design.weights
     design = for_prediction(saved.design, weighted=bool(intervals and weights and survey.resolve(weights)))
     found = survey.columns(column.name for column in design.columns) if survey.rows else {}
     columns = tuple(_as_fitted(column, found[column.name]) for column in design.columns if found)
-    return Scorer(design, saved.model, Selection(columns, source.keys), saved.design.responses, intervals)
+    return Scorer(design, saved.model, Selection(columns, keys), saved.design.responses, intervals)
 
 
 def _as_fitted(fitted: Column, found: Column) -> Column:

@@ -83,7 +83,8 @@ class Scorer:
 
     def _score(self, maker: RowMaker, columns: dict[str, pa.Array], size: int) -> tuple[list[pa.Array], Counts]:
         values = maker.values(columns, size)
-        values.missing.pop(self.design.weights or "", None)
+        if (weights := self.design.weights) and weights in values.missing:  # which costs a row only its interval
+            values.numbers[weights] = np.where(values.missing.pop(weights), np.nan, values.numbers[weights])
         rows, missing = maker.rows(values), values.incomplete()
         for column in rows.columns:
             missing |= ~np.isfinite(column)

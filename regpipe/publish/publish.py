@@ -21,8 +21,8 @@ def publish(plan: Plan, scanned: Scanned, run: Run) -> None:
     archive.claim(plan.job.name)
     if run.run_id not in archive.runs():  # a retried task may have got this far before
         archive.commit(run.run_id, tables, codec.encode(run.saved()))
-    if _refresh_latest(archive, run) == run.run_id:
-        archive.shelf.keep_only(scanned.stored | {manifest})
+    if _refresh_latest(archive, run) == run.run_id and plan.shelf:
+        plan.shelf.keep_only(scanned.stored | {manifest})
 
 
 def _refresh_latest(archive: Archive, run: Run) -> str:

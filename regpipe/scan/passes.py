@@ -1,20 +1,19 @@
-"""One pass over the data: which statistics to reuse, which files to read, and the graph that does it."""
+"""One pass over the data: the work for each bundle, and the graph that does it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 from dask.task_spec import TaskRef
 
 from regpipe.data.columns import AbsentColumnError
-from regpipe.data.files import File, for_each, has_changed
+from regpipe.data.files import require_unchanged
+from regpipe.data.parquet import MANY_COLUMNS
 from regpipe.data.survey import absence
-from regpipe.errors import DataChangedError, DataError, TransientError
+from regpipe.errors import DataError, TransientError
 from regpipe.maths.basis import Basis
-from regpipe.maths.rows import Rows
-from regpipe.maths.statistic import gram_groupings
-from regpipe.plan.bundles import Bundle, Extent, digest
+from regpipe.plan.bundles import Extent, digest
 from regpipe.plan.plan import Plan
+from regpipe.plan.reuse import Reuse, Stored, Unread
 from regpipe.scan import tasks
 from regpipe.scan.graph import Graph
 from regpipe.scan.harvest import Harvest, Sums, combine
@@ -22,7 +21,8 @@ from regpipe.scan.pieces import Cutter, Piece
 from regpipe.scan.progress import metered
 from regpipe.scan.rows import RowMaker
 from regpipe.scan.runners import Runner
-from regpipe.scan.tasks import FirstPass, Recipe, Stored, Work
+from regpipe.scan.summing import FirstPass, Summarise, Summer
+from regpipe.scan.tasks import Recipe, Work
 from regpipe.store import codec
 
 _BATCH_VALUES = 3 * 2**20
@@ -40,76 +40,52 @@ class Pass:
 
 
 def first_pass(plan: Plan, runner: Runner, basis: Basis | None) -> Pass:
-    layout = plan.design.layout
-    prefix = digest(plan.scan_id, basis and codec.encode(basis))
-    stored = plan.shelf.keys() if plan.shelf else set()
-    runs = [list(_runs(plan, bundle, prefix, stored)) for bundle in plan.bundles]
-    unread = [file for own in runs for run in own if not run.key for file in run.files]
-    cutter, works, keys = Cutter(unread), [], []
-    for bundle, own in zip(plan.bundles, runs):
-        key = _key(prefix, bundle.files, bundle.digests) if plan.shelf and (len(own) > 1 or not own[0].key) else None
-        items = [item for run in own for item in ([run] if run.key else cutter.pieces(run.files, run.added))]
-        works.append(Work(bundle.extent, items, key))
-        keys.append(key or own[0].key)
-    summarise = FirstPass(layout, gram_groupings(layout), plan.row_folds)
-    harvest, total = _run(plan, runner, "Refining" if basis else "Scanning", basis, summarise, works, cutter, unread)
-    return Pass(harvest, total, len(unread) + harvest.files_reread, frozenset(keys))
+    previous = plan.previous
+    if previous and not plan.design.layout.pooled:
+        previous = replace(previous, added=frozenset())  # such a model has no `previous` regret to feed
+    scan_id = digest(plan.scan_id, basis and codec.encode(basis))
+    reuse = Reuse(scan_id, plan.shelf.keys() if plan.shelf else set(), previous)
+    splits = [reuse.split(bundle) for bundle in plan.bundles]
+    cutter = Cutter([file for split in splits for own in split if isinstance(own, Unread) for file in own.files])
+    keys = [reuse.key(bundle) if plan.shelf else None for bundle in plan.bundles]
+    works = []
+    for bundle, split, key in zip(plan.bundles, splits, keys):
+        items = [
+            i for own in split for i in ([own] if isinstance(own, Stored) else cutter.pieces(own.files, own.added))
+        ]
+        works.append(Work(bundle.extent, items, None if isinstance(split[0], Stored) and split[0].key == key else key))
+    summer = Summer(_row_maker(plan), basis, FirstPass(plan.design, plan.row_folds))
+    harvest, total = _compute(plan, runner, "Refining" if basis else "Scanning", summer, works, cutter)
+    return Pass(harvest, total, len(cutter.files) + harvest.files_reread, frozenset(filter(None, keys)))
 
 
-def second_pass(plan: Plan, runner: Runner, basis: Basis | None, summarise: Callable[[Rows], Sums]) -> Sums:
+def second_pass(plan: Plan, runner: Runner, basis: Basis | None, summarise: Summarise) -> Sums:
     """Of all the files, since its statistics depend on the coefficients."""
-    cutter = Cutter(files := plan.files)
-    work = Work(Extent("", "", 1), list(cutter.pieces(files)))
-    return _run(plan, runner, "Standard errors", basis, summarise, [work], cutter, files)[1]
+    cutter = Cutter(plan.files)
+    work = Work(Extent("", "", 1), list(cutter.pieces(cutter.files)))
+    return _compute(plan, runner, "Standard errors", Summer(_row_maker(plan), basis, summarise), [work], cutter)[1]
 
 
-def _key(prefix: bytes, files: list[File], digests: list[bytes]) -> str:
-    return f"{digest(prefix, b''.join(digests).hex(), ''.join([file.cut for file in files])).hex()}.sums"
+def _row_maker(plan: Plan) -> RowMaker:
+    return RowMaker(plan.design, plan.condition, plan.job.missing == "error", plan.row_folds)
 
 
-def _runs(plan: Plan, bundle: Bundle, prefix: bytes, stored: set[str]) -> Iterator[Stored]:
-    """A bundle as runs of files that are all new or all old, each with its key if its statistics are stored."""
-    previous, files, digests = plan.previous, bundle.files, bundle.digests
-    added = previous.added if previous and plan.design.layout.pooled else frozenset()
-    mixed = not added.isdisjoint(digests) and not added.issuperset(digests)
-    if not mixed and (not stored or (key := _key(prefix, files, digests)) in stored):
-        yield Stored(key if stored else "", files, digests[0] in added)
-        return
-    keys = [""] * len(files)
-    for start, first in enumerate(digests):
-        old = previous.bundle_starts.get(first, []) if previous else []
-        own = slice(start, start + len(old))
-        if old and digests[own] == old and (key := _key(prefix, files[own], old)) in stored:
-            keys[own] = [key] * len(old)
-    for (key, new), run in groupby(zip(keys, digests, files), key=lambda item: (item[0], item[1] in added)):
-        yield Stored(key, [file for _, _, file in run], new)
-
-
-def _run(
-    plan: Plan,
-    runner: Runner,
-    label: str,
-    basis: Basis | None,
-    summarise: Callable[[Rows], Sums],
-    works: list[Work],
-    cutter: Cutter,
-    files: list[File],
+def _compute(
+    plan: Plan, runner: Runner, label: str, summer: Summer, works: list[Work], cutter: Cutter
 ) -> tuple[Harvest, Sums]:
-    maker = RowMaker(plan.design, plan.condition, plan.job.missing == "error", plan.row_folds)
-    with metered(label, sum(file.size for file in files)) as meter:
-        recipe = Recipe(plan.selection, maker, basis, summarise, _batch_rows(plan), plan.shelf, runner.threads, meter)
+    with metered(label, sum(file.size for file in cutter.files)) as meter:
         graph = Graph()
-        shared = graph.share(recipe)
-        result = graph.add(tasks.total, graph.reduce(combine, list(_add_tasks(graph, shared, works, cutter.target))))
+        recipe = graph.share(Recipe(plan.selection, summer, _batch_rows(plan), plan.shelf, runner.threads, meter))
+        result = graph.add(tasks.total, graph.reduce(combine, list(_add_tasks(graph, recipe, works, cutter.target))))
         try:
-            outcome = runner.compute(graph, result.key, meter)
+            harvest, total = runner.compute(graph, result.key, meter)
         except (DataError, TransientError) as error:
-            require_unchanged(files)
+            require_unchanged(cutter.files)  # a file caught half rewritten looks damaged
             if isinstance(error, AbsentColumnError):
                 raise absence(str(error), plan.files) from None
             raise
-    require_unchanged(files)
-    return outcome
+    require_unchanged(plan.files if harvest.files_reread else cutter.files)
+    return harvest, total
 
 
 def _add_tasks(graph: Graph, recipe: TaskRef, works: list[Work], target: float) -> Iterator[TaskRef]:
@@ -141,11 +117,7 @@ def _batch_rows(plan: Plan) -> int:
     design = plan.design
     values = _BATCH_VALUES if design.layout.pooled and not design.cluster else _GROUPED_BATCH_VALUES
     columns = max(len(plan.selection.columns), design.layout.columns, 8) + 4 * len(design.layout.factors)
-    # Python's work for each column of a batch must stay small beside the arithmetic.
-    return max(values // columns, min(2**16, 2**24 // columns))
-
-
-def require_unchanged(files: list[File]) -> None:
-    for file, changed in zip(files, for_each(has_changed, files)):
-        if changed:
-            raise DataChangedError(f"{file} changed while it was being read. Run again when its writer has finished.")
+    rows = values // columns
+    if columns > MANY_COLUMNS:  # their page buffers take most of the memory, but Python's work for each must stay small
+        rows = max(rows // 4, min(2**14, 2**24 // columns))
+    return rows

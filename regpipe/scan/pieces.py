@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from regpipe.data.batches import Share
 from regpipe.data.files import File
-from regpipe.data.parquet import ParquetFile, reading
+from regpipe.data.parquet import Footer, ParquetFile, reading
 
 _PIECES = 32
 _SMALLEST, _LARGEST = 2**22, 2**31
@@ -30,7 +30,7 @@ class Piece:
 
 class Cutter:
     def __init__(self, files: Sequence[File], split_files: bool = True) -> None:
-        self.split_files = split_files
+        self.files, self.split_files = files, split_files
         self.total = sum(file.size + _FILE_COST for file in files)
         self.target = min(max(self.total / _PIECES, _SMALLEST), _LARGEST)
 
@@ -54,11 +54,12 @@ class Cutter:
             yield Share(file, file.size)
             return
         if file.table is not None:
-            units = file.table.num_rows
+            units, footer = file.table.num_rows, None
         else:
             with reading(file):
-                units = ParquetFile(file).metadata.num_row_groups
+                parquet = ParquetFile(file)
+            units, footer = len(parquet.group_rows), Footer(parquet.metadata, parquet.group_rows)
         count = max(1, min(units, round(file.size / self.target)))
         for index in range(count):
             part = range(units * index // count, units * (index + 1) // count)
-            yield Share(file, file.size * len(part) / max(units, 1), part)
+            yield Share(file, file.size * len(part) / max(units, 1), part, footer)

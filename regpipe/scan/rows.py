@@ -1,14 +1,14 @@
 """From an Arrow batch to the rows of the model: filter, convert, drop what is missing, compute the terms."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pyarrow as pa
 
 from regpipe.data.batches import Batch
 from regpipe.data.parquet import reading
-from regpipe.data.types import may_round, roundoff_of, to_labels, to_numbers, value_type
+from regpipe.data.types import may_round, new_column, nulls_of, roundoff_of, to_labels, to_numbers, value_type
 from regpipe.errors import DataError
 from regpipe.maths.arrays import ROUNDOFF, Array
 from regpipe.maths.labels import Labels
@@ -18,7 +18,6 @@ from regpipe.plan.design import Design
 from regpipe.where.condition import Condition
 
 FOLD = "\0fold"
-LARGEST_SUM = 1e290
 
 
 class _BadValueError(Exception):
@@ -36,10 +35,12 @@ class Values:
     suspect: set[str]  # columns that may hold an infinity
 
     def incomplete(self) -> Array:
-        return np.logical_or.reduce([np.zeros(self.size, bool), *self.missing.values()])
+        return reduce(np.logical_or, self.missing.values(), np.zeros(self.size, bool))
 
     def take(self, index: Array) -> "Values":
-        numbers = {name: values.take(index) for name, values in self.numbers.items()}
+        numbers = {
+            name: values.take(index, out=new_column(len(index)), mode="wrap") for name, values in self.numbers.items()
+        }
         return Values(len(index), numbers, {n: own.take(index) for n, own in self.labels.items()}, {}, self.suspect)
 
 
@@ -75,12 +76,12 @@ class RowMaker:
         numbers = {name: to_numbers(columns[name]) for name in self._names[0]}
         labels = {name: to_labels(columns[name]) for name in self._names[1]}
         unlabelled = {name: own.codes < 0 for name, own in labels.items() if size and own.codes.min() < 0}
-        suspect = {
-            name for name in numbers if columns[name].null_count or isinstance(columns[name], pa.DictionaryArray)
-        }
-        if suspect or unlabelled or not trusting:
-            suspect |= {name for name in numbers.keys() - suspect if not _is_tame(numbers[name])}
-        missing = {name: np.isnan(numbers[name]) for name in numbers if name in suspect} | unlabelled
+        nulls = {name: nulls_of(columns[name]) for name in numbers}
+        missing = {name: mask for name, mask in nulls.items() if mask is not None} | unlabelled
+        searched = numbers if missing or not trusting else {}
+        suspect = {name for name, values in searched.items() if not is_safe_to_square(values)}
+        missing |= {name: np.isnan(numbers[name]) | missing.get(name, False) for name in searched if name in suspect}
+        missing = {name: missing[name] for name in columns if name in missing}
         return Values(size, numbers, labels, missing, suspect)
 
     def rows(self, values: Values) -> Rows:
@@ -117,8 +118,8 @@ class RowMaker:
         values = self._with_weight(values)
         rows = self.rows(values)
         for numeric, column in zip(self.design.numerics, rows.columns):
-            if (numeric.operation != "column" or numeric.text in values.suspect) and not _is_tame(column):
-                raise _BadValueError(_untamed(numeric.text, column))
+            if (numeric.operation != "column" or numeric.text in values.suspect) and not is_safe_to_square(column):
+                raise _BadValueError(_why_unsafe(numeric.text, column))
         tally = Tally(
             batch.rows - size, size - complete, complete - rows.size, counts, *self._facts(columns, values, rows)
         )
@@ -130,8 +131,8 @@ class RowMaker:
         weights = values.numbers[name]
         if (least := weights.min()) < 0:
             raise _BadValueError(f"the weight {name!r} is negative ({least:g}). Weights must be zero or more.")
-        if name in values.suspect and not _is_tame(weights):
-            raise _BadValueError(_untamed(name, weights))
+        if name in values.suspect and not is_safe_to_square(weights):
+            raise _BadValueError(_why_unsafe(name, weights))
         return values if least > 0 else values.take(np.flatnonzero(weights))
 
     def _dropped_by_group(self, values: Values, incomplete: Array) -> tuple[Cells, ...]:
@@ -157,12 +158,12 @@ class RowMaker:
         return {name: (float(own.min()), float(own.max())) for name, own in ranged.items()}, roundoff
 
 
-def _is_tame(values: Array) -> bool:
+def is_safe_to_square(values: Array) -> bool:
     """One fast pass finds a NaN, an infinity, or a value so large that sums of squares would overflow."""
-    return bool(np.dot(values, values) < LARGEST_SUM)
+    return bool(np.vdot(values, values) < 1e290)
 
 
-def _untamed(name: str, values: Array) -> str:
+def _why_unsafe(name: str, values: Array) -> str:
     if np.isfinite(values).all():
         return f"{name} reaches {np.abs(values).max():.3g}, too large to square. Rescale it, or filter with `where`."
     kind = "infinite" if np.isinf(values).any() else "undefined"

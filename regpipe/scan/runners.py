@@ -14,6 +14,7 @@ from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
 from regpipe.data.location import Location
+from regpipe.errors import JobError
 from regpipe.scan.graph import Graph
 from regpipe.scan.progress import Meter
 
@@ -65,7 +66,11 @@ def _blas() -> ThreadpoolController:
 @contextmanager
 def open_runner(scheduler: str | None, threads: int | None, shared: bool = True) -> Iterator[Runner]:
     """Data that is not `shared` exists only in this process, so it is read here."""
-    if shared and (scheduler or (threads is None and "distributed" in sys.modules)):
+    if scheduler and not shared:
+        raise JobError(
+            "A table in memory is read where it is, so `scheduler` does not apply. Write it to Parquet first."
+        )
+    if scheduler or (shared and threads is None and "distributed" in sys.modules):
         from regpipe.scan.cluster import connect
 
         with connect(scheduler) as cluster:

@@ -1,12 +1,14 @@
 """Scan until the sums are accurate. Most data takes one pass."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from regpipe.errors import DataError
 from regpipe.maths.arrays import ROUNDOFF
 from regpipe.maths.basis import Basis
+from regpipe.maths.estimators.penalised import FOLDS
 from regpipe.maths.statistic import Statistic, merge
 from regpipe.maths.system import System, build_system
 from regpipe.plan.plan import Plan
@@ -14,9 +16,11 @@ from regpipe.scan.harvest import Harvest, Sums
 from regpipe.scan.passes import first_pass
 from regpipe.scan.runners import Runner
 
-MAX_PASSES = 4
+MAX_REFINEMENTS = 3
 # Integers past 2⁵³ are rounded. That is harmless while their range is this many times the rounding.
 _DISTINCT_ENOUGH = 1e9
+
+log = logging.getLogger("regpipe")
 
 
 @dataclass(frozen=True)
@@ -29,32 +33,59 @@ class Scanned:
     passes: int
     stored: frozenset[str]  # what the shelf must keep for the next run
 
+    def after(self, earlier: "Scanned", keeping: frozenset[str] = frozenset()) -> "Scanned":
+        """With the cost of an earlier attempt counted in."""
+        files_read, passes = max(self.files_read, earlier.files_read), self.passes + earlier.passes
+        return replace(self, files_read=files_read, passes=passes, stored=self.stored | keeping)
+
 
 def scan(plan: Plan, runner: Runner) -> Scanned:
-    design, shelf, basis_key = plan.design, plan.shelf, f"{plan.scan_id.hex()}.basis"
-    runner.require_within_reach(plan.bundles[0].files[0].location, *([shelf.scratch] if shelf else []))
-    basis, passes, files_read = shelf.get(basis_key, Basis) if shelf else None, 0, 0
-    while True:
+    runner.require_within_reach(plan.bundles[0].files[0].location, *([plan.shelf.scratch] if plan.shelf else []))
+    scanned = _scan_accurately(plan, runner)
+    filled = sum(part.sums[0].n > 0 for part in scanned.harvest.parts)
+    if plan.job.cross_validates and plan.row_folds == 1 and filled < FOLDS:  # `where` or nulls emptied the others
+        scanned = _scan_accurately(replace(plan, row_folds=FOLDS), runner).after(scanned, keeping=scanned.stored)
+    if not scanned.system.n.any():
+        rows = scanned.statistic.n
+        raise DataError(f"There are no rows to fit: all {rows:,} are singletons, alone in an absorbed level.")
+    return scanned
+
+
+def _scan_accurately(plan: Plan, runner: Runner) -> Scanned:
+    """An earlier run's basis is tried first. If it no longer serves, the way on is that of a fresh fit."""
+    key = f"{plan.scan_id.hex()}.basis"
+
+    def attempt(basis: Basis | None) -> Scanned:
         done = first_pass(plan, runner, basis)
-        passes, files_read = passes + 1, max(files_read, done.files_read)
         statistic = merge(done.total)
         _require_usable(plan, statistic)
-        frame = design.frame(statistic)
-        if basis and not basis.suits(frame):
-            basis = None
-            if shelf:
-                shelf.put(basis_key, None)
-            continue
-        roundoff = np.array([statistic.tally.roundoff.get(numeric.text, ROUNDOFF) for numeric in design.numerics])
-        system = build_system(frame, statistic, basis, roundoff)
-        if system.is_accurate() or passes >= MAX_PASSES:
-            break
-        basis = system.better_basis()
-        if shelf:
-            shelf.put(basis_key, basis)
-    if not system.n.any():
-        raise DataError(f"There are no rows to fit: all {statistic.n:,} are singletons, alone in an absorbed level.")
-    return Scanned(statistic, done.total, done.harvest, system, files_read, passes, done.keys | {basis_key})
+        frame = plan.design.frame(statistic)
+        units = [statistic.tally.roundoff.get(numeric.text, ROUNDOFF) for numeric in plan.design.numerics]
+        system = build_system(frame, statistic, basis if basis and basis.suits(frame) else None, np.array(units))
+        return Scanned(statistic, done.total, done.harvest, system, done.files_read, 1, done.keys | {key})
+
+    def remembered(basis: Basis | None) -> Basis | None:
+        if plan.shelf:
+            plan.shelf.put(key, basis)
+        return basis
+
+    earlier = plan.shelf.get(key, Basis) if plan.shelf else None
+    scanned = attempt(earlier)
+    if earlier and not _still_serves(earlier, scanned.system):
+        scanned = attempt(remembered(None)).after(scanned)
+    for _ in range(MAX_REFINEMENTS):
+        if scanned.system.is_accurate():
+            return scanned
+        scanned = attempt(remembered(scanned.system.better_basis())).after(scanned)
+    if not scanned.system.is_accurate():
+        log.warning("The terms are so nearly collinear that the estimates may have few correct digits. Use fewer.")
+    return scanned
+
+
+def _still_serves(basis: Basis, system: System) -> bool:
+    moments = system.moments
+    mean = np.where(system.n[:, None] > 0, moments.mean, np.nan)
+    return basis.suits(system.frame) and basis.is_near(system.frame, mean, moments.variance) and system.is_accurate()
 
 
 def _require_usable(plan: Plan, statistic: Statistic) -> None:

@@ -117,3 +117,9 @@ def test_the_command(tmp_path, panel):
     pd.testing.assert_frame_equal(
         pd.read_parquet(tmp_path / "scored"), fit.predict(tmp_path / "data", intervals=True).to_pandas()
     )
+
+
+def test_a_text_key_stays_text_where_it_looks_like_a_number(tmp_path):
+    for store, y in (("A1", 1), ("12", 5)):
+        write(tmp_path / f"store={store}/part.parquet", {"y": [y, y]})
+    assert regpipe.fit(tmp_path, "y ~ store").predict(tmp_path / "store=12")["prediction"].to_pylist() == [5, 5]

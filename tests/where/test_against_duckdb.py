@@ -107,7 +107,11 @@ def rows_kept(source, text, prune):
     files = prune_by_keys(source, source.files, survey, condition) if prune else source.files
     selection = Selection(tuple(survey.columns(["id", *condition.columns()]).values()), source.keys)
     with patch.object(batches, "_WORTH_PRUNING", 0 if prune else np.inf):
-        read = list(Reader(selection, condition, 1000).batches([Share(file, file.size) for file in files]))
+        read = list(
+            Reader(selection, condition, 1000, lambda rows, size: None).batches(
+                [Share(file, file.size) for file in files]
+            )
+        )
     kept = (pc.filter(batch.columns["id"], condition.matches(batch.columns, batch.rows)) for batch in read)
     return sorted(row for ids in kept for row in ids.to_pylist())
 

@@ -1,0 +1,80 @@
+"""From a stream of batches to the sums of one pass."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from regpipe.data.batches import Batch
+from regpipe.maths.basis import Basis
+from regpipe.maths.rows import Rows
+from regpipe.maths.statistic import Statistic, gram_groupings, merge, summarise
+from regpipe.plan.design import Design
+from regpipe.scan.harvest import Sums, merge_sums
+from regpipe.scan.rows import FOLD, RowMaker, is_safe_to_square
+
+Summarise = Callable[[Rows], Sums]
+
+# Merging many small statistics at once is quicker than one by one.
+_PENDING_COUNT, _PENDING_BYTES = 64, 2**24
+
+
+class FirstPass:
+    def __init__(self, design: Design, folds: int) -> None:
+        self.design, self.folds, self.groupings = design, folds, gram_groupings(design.layout)
+
+    def __call__(self, rows: Rows) -> Sums:
+        folds = [rows] * self.folds
+        if self.folds > 1 and rows.size:
+            fold = rows.labels[FOLD].levels[rows.labels[FOLD].codes]
+            folds = [rows.take(np.flatnonzero(fold == index)) for index in range(self.folds)]
+        sums = tuple(summarise(self.design.layout, self.groupings, own) for own in folds)
+        self.design.require_within_limit(sums[0])  # so that an id with a million levels is refused at once
+        return sums
+
+
+@dataclass(frozen=True)
+class Summer:
+    maker: RowMaker
+    basis: Basis | None
+    summarise: Summarise
+
+    def __call__(self, batches: Iterator[Batch]) -> Sums:
+        """The first statistic also tells of the rows that were left out."""
+        total, left_out, trusting = _RunningTotal(), _RunningTotal(), True
+        for batch in batches:
+            sums, others = self._sum(batch, trusting)
+            if trusting and not _are_finite(sums):
+                trusting = False
+                sums, others = self._sum(batch, trusting)
+            total.add(sums)
+            left_out.add((others,))
+            del batch  # or a row group would still be held while the next is read
+        first, *rest = total.merged() or self.summarise(Rows(0, [], {}))
+        return merge([first, *left_out.merged()]), *rest
+
+    def _sum(self, batch: Batch, trusting: bool) -> tuple[Sums, Statistic]:
+        rows, left_out = self.maker(batch, trusting)
+        with np.errstate(all="ignore"):
+            return self.summarise(self.basis(rows) if self.basis and rows.size else rows), left_out
+
+
+class _RunningTotal:
+    def __init__(self) -> None:
+        self._pending: list[Sums] = []
+        self._bytes = 0
+
+    def add(self, sums: Sums) -> None:
+        self._pending.append(sums)
+        self._bytes += sum(statistic.nbytes for statistic in sums)
+        if len(self._pending) >= _PENDING_COUNT or self._bytes > max(_PENDING_BYTES, self._pending[0][0].nbytes):
+            self._pending, self._bytes = [self.merged()], 0
+
+    def merged(self) -> Sums:
+        return merge_sums(self._pending)
+
+
+def _are_finite(sums: Sums) -> bool:
+    """A NaN, an infinity or a huge value in any column shows in the sums or their origin."""
+    tables = (cells for statistic in sums for cells in statistic.tables if cells.grouping.columns)
+    return all(is_safe_to_square(values) for cells in tables for values in (cells.sums, cells.origin))
