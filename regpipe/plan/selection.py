@@ -43,6 +43,37 @@ def period_of(job: Job, now: datetime) -> Period:
         raise JobError(f"`as_of` is {job.as_of!r}. Write it like 2024-01-31 or 2024-01-31T06:00:00+01:00.") from None
 
 
+@dataclass(frozen=True)
+class Scope:
+    """The files that may have wanted rows. Others need not have the model's columns, so they are not surveyed."""
+
+    files: list[File]
+    survey: Survey
+    condition: Condition | None = None
+
+    def narrowed(self, source: Source, kept: list[File], reason: str) -> "Scope":
+        if not kept:
+            count = len(self.files)
+            raise DataError(f"There are no rows to fit: {reason} matches none of the {count:,} files. Widen it.")
+        return Scope(kept, Survey(kept, source.keys) if len(kept) < len(self.files) else self.survey)
+
+
+def find_scope(job: Job, period: Period, source: Source, where: Condition | None, reusable: bool) -> Scope:
+    scope, conditions = Scope(source.files, Survey(source.files, source.keys)), [where] if where else []
+    if where:
+        scope = scope.narrowed(source, prune_by_keys(source, scope.files, scope.survey, where), "`where`")
+    if job.date_column and period.start and period.end:
+        dates = scope.survey.columns([job.date_column])[job.date_column]
+        conditions.append(window := window_condition(period, dates))
+        reason = f"the window from {period.start.date()} up to {period.end.date()}"
+        scope = scope.narrowed(source, prune_by_keys(source, scope.files, scope.survey, window), reason)
+        if reusable and not (dates.key and all(dates.key in file.keys for file in scope.files)):
+            scope = scope.narrowed(source, clip_to_window(scope.files, dates.name, window), reason)
+    if not scope.survey.rows:
+        raise DataError(f"There are no rows to fit: all {len(scope.files):,} files of {source.description} are empty.")
+    return Scope(scope.files, scope.survey, node("and", *conditions) if conditions else None)
+
+
 def window_condition(period: Period, dates: Column) -> Condition:
     if dates.kind not in ("date", "timestamp", "null"):
         raise DataError(
