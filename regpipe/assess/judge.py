@@ -14,7 +14,7 @@ from regpipe.maths.system import System
 
 def negligible_loss(system: System) -> Array:
     """For each response, a mean squared error that rounding alone can give."""
-    found, responses = system.found, slice(system.terms, None)
+    found, responses = system.factorisation, slice(system.terms, None)
     return (100 * found.floor[0, responses] + found.noise[0, responses]) / system.n[0] + 1e-300
 
 

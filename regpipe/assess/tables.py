@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regpipe.assess.findings import Finding, Split
-from regpipe.assess.tabulator import Coded, Tabulator
+from regpipe.assess.tabulator import Indexed, Tabulator
 from regpipe.maths import assemble, inference
 from regpipe.maths.arrays import Array
 from regpipe.maths.estimators.penalised import Path
@@ -28,7 +28,7 @@ def coefficients(tabulator: Tabulator, terms: list[str], system: System, estimat
     values = np.where(aliased, np.nan, estimate.coefficients[:, system.frame.terms])
     index = np.arange(len(terms))[:, None]
     columns = {
-        "term": Coded(terms, index),
+        "term": Indexed(terms, index),
         "reference": _references(system),
         "estimate": values,
         "aliased": aliased,
@@ -37,7 +37,7 @@ def coefficients(tabulator: Tabulator, terms: list[str], system: System, estimat
     return tabulator.table("coefficients", values.shape[:2], columns | tests)
 
 
-def _references(system: System) -> Coded:
+def _references(system: System) -> Indexed:
     """For each group and term, the reference levels of the term's categories, joined by colons."""
     frame = system.frame
     names: list[str] = []
@@ -47,7 +47,7 @@ def _references(system: System) -> Coded:
             distinct, which = np.unique([system.references[factor] for factor in reduced], axis=1, return_inverse=True)
             index[:, span] = len(names) + which.reshape(-1, 1, 1)
             names += map(":".join, zip(*(level_names(frame.levels[f][codes]) for f, codes in zip(reduced, distinct))))
-    return Coded(names, index[:, frame.terms])
+    return Indexed(names, index[:, frame.terms])
 
 
 def summary(tabulator: Tabulator, plan: Plan, scanned: Scanned, estimate: Estimate) -> pa.Table:
@@ -84,7 +84,7 @@ def summary(tabulator: Tabulator, plan: Plan, scanned: Scanned, estimate: Estima
         "as_of": plan.period.as_of,
         "estimator": job.estimator,
         "vcov": job.error_kind if covariance else None,
-        "status": Coded(["ok", *estimate.refusals.values()], status[:, None, None]),
+        "status": Indexed(["ok", *estimate.refusals.values()], status[:, None, None]),
         "files_read": scanned.files_read,
         "files_reused": files - scanned.files_read,
         "seconds": (datetime.now(UTC) - plan.run_time).total_seconds(),
@@ -121,7 +121,7 @@ def directions(tabulator: Tabulator, splits: list[Split]) -> pa.Table:
             "direction": np.arange(count)[:, None] + (split.terms[:1] != ["Intercept"]),
             "variance": split.variance,
             "regret": split.regret,
-            "leading_terms": Coded(
+            "leading_terms": Indexed(
                 pc.binary_join_element_wise(*leading, ", ", null_handling="skip"),
                 np.arange(groups * count).reshape(groups, count, 1),
             ),
@@ -134,7 +134,7 @@ def effects(tabulator: Tabulator, fitted: Linear) -> pa.Table:
     frame, tables = fitted.frame, []
     for name, lookup in zip(frame.layout.absorbed, fitted.effects):
         keys = dict(zip(lookup.factors, lookup.keys))
-        level = Coded(level_names(keys[name].levels), keys[name].codes[:, None])
+        level = Indexed(level_names(keys[name].levels), keys[name].codes[:, None])
         group = frame.group_of(tuple(keys[factor] for factor in frame.layout.by))[:, None]
         columns = {"effect": name, "level": level, "estimate": lookup.values}
         tables.append(tabulator.table("effects", (1, len(lookup.values)), columns, group))

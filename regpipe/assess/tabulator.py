@@ -17,7 +17,7 @@ from regpipe.plan.design import level_names
 
 
 @dataclass(frozen=True)
-class Coded:
+class Indexed:
     """Values by their indices, so that each is converted once. An index of -1 is null."""
 
     values: Sequence[Any] | pa.Array
@@ -53,8 +53,8 @@ class Tabulator:
         given = {
             "run_id": self.run_id,
             "run_time": self.run_time,
-            "response": Coded(self.responses, np.arange(full[2])),
-            "group_key": Coded(self.group_keys, np.arange(full[0])[:, None, None] if group is None else group),
+            "response": Indexed(self.responses, np.arange(full[2])),
+            "group_key": Indexed(self.group_keys, np.arange(full[0])[:, None, None] if group is None else group),
             **columns,
         }
         arrays = [_column(given.get(field.name), field.type, full) for field in SCHEMAS[name]]
@@ -62,7 +62,7 @@ class Tabulator:
 
 
 def _column(value: Any, type_: pa.DataType, shape: tuple[int, int, int]) -> pa.Array:
-    if isinstance(value, Coded):
+    if isinstance(value, Indexed):
         index = _flat(value.index, shape)
         values = value.values if isinstance(value.values, pa.Array) else pa.array(value.values, type_)
         return values.take(pa.array(index, mask=index < 0))

@@ -4,13 +4,14 @@ Position 0 is always the constant, whether or not it is a term. The terms follow
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from regpipe.maths.arrays import Array
+from regpipe.maths.centring import centrings
 from regpipe.maths.labels import Keys, Labels, locate
 from regpipe.maths.layout import Block, Layout
 
@@ -39,6 +40,10 @@ class Frame:
     @property
     def terms(self) -> slice:
         return slice(0 if self.layout.intercept else 1, self.starts[-1])
+
+    @property
+    def term_count(self) -> int:
+        return self.terms.stop - self.terms.start
 
     @property
     def responses(self) -> slice:
@@ -102,12 +107,7 @@ class Frame:
 
     @cached_property
     def centring(self) -> list[tuple[Array, Array]]:
-        """Positions that may be centred, each with the combination of earlier columns that centring subtracts.
-
-        Centring x subtracts a multiple of the constant, and centring x:g a multiple of g's indicators. That leaves the
-        model as it is only where earlier terms span those.
-        """
-        return list(self._centring())
+        return list(centrings(self))
 
     @cached_property
     def centrable(self) -> Array:
@@ -124,34 +124,3 @@ class Frame:
             used = np.flatnonzero(indicators.any(axis=1))
             matrix[:, used[:, None], positions] = indicators[used] * origin[:, None, self.column_at[positions]]
         return matrix
-
-    def _centring(self) -> Iterator[tuple[Array, Array]]:
-        spanning = [span.stop for block, span in self.categorical if block.column is None and all(block.full)]
-        first = 1 if self.layout.intercept or self.layout.absorbed else min(spanning, default=self.size)
-        if (constant := self._indicators({}, first)) is not None:
-            yield self.plain[self.plain >= first], constant[:, None]
-        for block, span in self.categorical:
-            coding = dict(zip(block.factors, block.full))
-            if block.column is not None and (indicators := self._indicators(coding, span.start)) is not None:
-                yield np.arange(span.start, span.stop), indicators.reshape(self.size, -1, order="F")
-
-    def _indicators(self, coding: dict[str, bool], before: int) -> Array | None:
-        """The indicators of some factors' cells as combinations of the columns before a position, if they are any."""
-        if not coding and (self.layout.intercept or self.layout.absorbed):
-            return np.eye(1, self.size)[0]
-        for block, start, stop in zip(self.layout.blocks, self.starts, self.starts[1:]):
-            if block.column is None and stop <= before:
-                own = np.eye(self.size, stop - start, -start)
-                if not coding and all(block.full):
-                    return own.sum(axis=1)
-                if dict(zip(block.factors, block.full)) == coding:
-                    own = own.reshape(self.size, *map(len, self.kept_levels(block)), order="F")
-                    return own.transpose(0, *(1 + block.factors.index(factor) for factor in coding))
-        for axis, (factor, full) in enumerate(coding.items(), start=1):
-            if full and (reduced := self._indicators(coding | {factor: False}, before)) is not None:
-                if factor not in self.references:
-                    return reduced
-                margin = self._indicators({other: coding[other] for other in coding if other != factor}, before)
-                if margin is not None:
-                    return np.insert(reduced, self.references[factor], margin - reduced.sum(axis=axis), axis=axis)
-        return None

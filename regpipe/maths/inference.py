@@ -73,7 +73,9 @@ def _wald(system: System, covariance: Covariance) -> tuple[Array, Array]:
     if frame.layout.intercept:
         responses = responses * (np.arange(responses.shape[1]) > 0)[:, None]  # an offset would only add rounding
     products = system.gram[:, frame.terms, frame.terms.start :] @ responses
-    orthonormal = (system.found.inner[:, slopes, : system.terms] @ products) * system.normalisers[:, slopes, None]
+    orthonormal = (system.factorisation.in_basis[:, slopes, : system.terms] @ products) * system.normalisers[
+        :, slopes, None
+    ]
     tested = (~system.aliased[:, slopes]).sum(axis=1)[:, None]
     if covariance.meat is None or not tested.any():
         return ratio((orthonormal**2).sum(axis=1), tested * covariance.variance), tested

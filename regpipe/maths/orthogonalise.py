@@ -20,10 +20,10 @@ class Tolerance:
 
 @dataclass(frozen=True)
 class Orthogonal:
-    """Each column's residual on the kept terms before it. A residual is a row of `inner` and of `outer`."""
+    """Each column's residual on the kept terms before it. A residual is a row of `in_basis` and of `in_terms`."""
 
-    inner: Array  # as a combination of the Gram matrix's columns
-    outer: Array  # as a combination of the user's columns, none of them aliased but its own
+    in_basis: Array  # as a combination of the Gram matrix's columns
+    in_terms: Array  # as a combination of the user's columns, none of them aliased but its own
     squares: Array  # its sum of squares
     aliased: Array
     noise: Array  # below which `squares` means nothing
@@ -46,25 +46,25 @@ def orthogonalise(
     scale = diagonal(gram) if scale is None else scale
     identity = np.broadcast_to(np.eye(size), gram.shape)
     state = np.concatenate([identity, gram] + ([] if columns is None else [columns.mT]), axis=2)
-    inner, products = state[:, :, :size], state[:, :, size : 2 * size]
-    outer = inner if columns is None else state[:, :, 2 * size :]
+    in_basis, products = state[:, :, :size], state[:, :, size : 2 * size]
+    in_terms = in_basis if columns is None else state[:, :, 2 * size :]
     squares, noise, floor, inverse = np.zeros((4, groups, size))
     aliased = np.zeros((groups, size), bool)
 
     def settle(j: int) -> None:
-        weights = inner[:, j, : j + 1]
+        weights = in_basis[:, j, : j + 1]
         squares[:, j] = np.maximum(np.vecdot(weights, products[:, j, : j + 1]), 0)
         noise[:, j] = SUM_NOISE * np.vecdot(weights * weights, scale[:, : j + 1])
         if tolerance:
-            rounding = np.vecdot(np.abs(outer[:, j, : j + 1]), tolerance.rounding[:, : j + 1])
+            rounding = np.vecdot(np.abs(in_terms[:, j, : j + 1]), tolerance.rounding[:, : j + 1])
             floor[:, j] = np.maximum(rounding**2, tolerance.negligible[:, j])
         aliased[:, j] = squares[:, j] <= np.maximum(noise[:, j], floor[:, j])
         inverse[:, j] = ratio(~aliased[:, j], squares[:, j], 0)
 
     def eliminate(done: slice, rest: slice) -> None:
         if columns is not None and aliased[:, done].any():
-            state[:, rest] -= (outer[:, rest, done] * aliased[:, None, done]) @ state[:, done]
-        projection = products[:, rest, : done.stop] @ inner[:, done, : done.stop].mT
+            state[:, rest] -= (in_terms[:, rest, done] * aliased[:, None, done]) @ state[:, done]
+        projection = products[:, rest, : done.stop] @ in_basis[:, done, : done.stop].mT
         state[:, rest] -= (projection * inverse[:, None, done]) @ state[:, done]
 
     def sweep(start: int, stop: int) -> None:
@@ -80,7 +80,7 @@ def orthogonalise(
     eliminate(slice(0, terms), slice(terms, size))
     for response in range(terms, size):
         settle(response)
-    return Orthogonal(inner, outer, squares, aliased, noise, floor)
+    return Orthogonal(in_basis, in_terms, squares, aliased, noise, floor)
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def least_squares(gram: Array, terms: int) -> LeastSquares:
     if not safe:
         found = orthogonalise(gram, terms)
         rank = (~found.aliased[:, :terms]).sum(axis=1)
-        return LeastSquares(-found.inner[:, terms:, :terms].mT, found.squares[:, terms:], rank)
+        return LeastSquares(-found.in_basis[:, terms:, :terms].mT, found.squares[:, terms:], rank)
     explained = _solve_lower(root, gram[:, :terms, terms:])
     rss = np.maximum(diagonal(gram)[:, terms:] - (explained**2).sum(axis=1), 0)
     coefficients = _solve_lower(root.mT[:, ::-1, ::-1], explained[:, ::-1])[:, ::-1]

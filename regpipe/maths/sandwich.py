@@ -54,7 +54,7 @@ class Scores:
             lone = np.concatenate(absorbed.singletons.remaining) == 0
             effects = absorbed.panel.lookups(np.where(lone[:, None], np.nan, -absorbed.effects[:, 1:]))
             demeaned = Linear(frame, np.tile(np.eye(frame.size)[:, 1:], (frame.group_count, 1, 1)), effects)
-        residuals = Linear(scored, system.by_position(system.found.inner[:, system.terms :].mT))
+        residuals = Linear(scored, system.by_position(system.factorisation.in_basis[:, system.terms :].mT))
         return cls(frame, system.coordinates.origin, demeaned, residuals, clusters)
 
     @cached_property
@@ -109,7 +109,7 @@ class Scores:
                 meat = meat + sign * products_by_group(sums, sums, group, frame.group_count)
                 counts.append(np.bincount(group, minlength=frame.group_count))
             meats.append(np.asarray(meat)[:, terms, terms])
-        orthonormal = system.found.inner[:, : system.terms, : system.terms] * system.normalisers[:, :, None]
+        orthonormal = system.factorisation.in_basis[:, : system.terms, : system.terms] * system.normalisers[:, :, None]
         meat = orthonormal @ np.stack(meats) @ orthonormal.mT
         if not self.clusters:
             return replace(plain, meat=meat * ratio(system.n, plain.freedom)[:, None, None])

@@ -49,7 +49,7 @@ class System:
     n: Array
     log_weights: Array
     references: dict[str, Array]  # by group; where it is not the model's, that level's terms are aliased
-    found: Orthogonal  # over the terms and the responses
+    factorisation: Orthogonal  # over the terms and the responses
     absorbed: Absorbed | None
 
     @property
@@ -58,11 +58,11 @@ class System:
 
     @property
     def terms(self) -> int:
-        return self.frame.terms.stop - self.frame.terms.start
+        return self.frame.term_count
 
     @property
     def aliased(self) -> Array:
-        return self.found.aliased[:, : self.terms]
+        return self.factorisation.aliased[:, : self.terms]
 
     @property
     def slopes(self) -> Array:
@@ -78,17 +78,17 @@ class System:
 
     @property
     def rss(self) -> Array:
-        return self.found.squares[:, self.terms :]
+        return self.factorisation.squares[:, self.terms :]
 
     @cached_property
     def normalisers(self) -> Array:
         """What scales each term's residual to unit length, or zero where it is aliased."""
-        return ratio(~self.aliased, np.sqrt(self.found.squares[:, : self.terms]), 0)
+        return ratio(~self.aliased, np.sqrt(self.factorisation.squares[:, : self.terms]), 0)
 
     @cached_property
     def root(self) -> Array:
         """R with RRᵀ = (XᵀWX)⁻¹ over the kept terms."""
-        return (self.found.outer[:, : self.terms, : self.terms] * self.normalisers[:, :, None]).mT
+        return (self.factorisation.in_terms[:, : self.terms, : self.terms] * self.normalisers[:, :, None]).mT
 
     def by_position(self, values: Array) -> Array:
         """Pad values that start at the first term, along their second axis, to all of the frame's positions."""
@@ -97,7 +97,7 @@ class System:
 
     def least_squares(self) -> Array:
         """The coefficients by position: groups × columns × responses."""
-        return self.by_position(0.0 - self.found.outer[:, self.terms :, : self.terms].mT)
+        return self.by_position(0.0 - self.factorisation.in_terms[:, self.terms :, : self.terms].mT)
 
     def excess_rss(self, coefficients: Array) -> Array:
         """How much larger the residual sum of squares is with these coefficients than with those of least squares."""
@@ -116,7 +116,7 @@ class System:
 
     def is_accurate(self) -> bool:
         """Whether every plain column's residual either stands clear of rounding in the sums, or is truly nothing."""
-        found, plain = self.found, self.frame.plain - self.frame.terms.start
+        found, plain = self.factorisation, self.frame.plain - self.frame.terms.start
         cancelled = found.squares * SUM_NOISE < found.noise * _WELL_CONDITIONED
         doubtful = (cancelled & (np.maximum(found.squares, found.noise) > found.floor))[:, plain]
         if self.frame.groups:
@@ -125,7 +125,9 @@ class System:
 
     def better_basis(self) -> Basis:
         frame, plain = self.frame, self.frame.plain - self.frame.terms.start
-        inner, residuals = (self.by_position(own[:, plain].mT) for own in (self.found.inner, self.found.outer))
+        inner, residuals = (
+            self.by_position(own[:, plain].mT) for own in (self.factorisation.in_basis, self.factorisation.in_terms)
+        )
         shift = self.coordinates.origin.copy()
         shift[:, : len(plain)] = self.moments.mean[:, frame.plain] * frame.centrable[: len(plain)]
         effects: tuple[Lookup, ...] = ()
@@ -174,7 +176,7 @@ def build_system(
             tolerance.negligible[:, span][(references[factor][:, None] == labels.codes) & (not full)] = np.inf
     found = orthogonalise(
         gram[:, used, used],
-        frame.terms.stop - frame.terms.start,
+        frame.term_count,
         coordinates.matrix[:, used, used],
         replace(tolerance, negligible=tolerance.negligible[:, used], rounding=tolerance.rounding[:, used]),
         diagonal(total)[:, used],

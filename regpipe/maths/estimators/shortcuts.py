@@ -12,7 +12,7 @@ TOLERATED_GAP = 0.1
 
 def assumed_identity(frame: Frame, moments: Moments) -> Array:
     """`orthonormal`: Σ = I, so β̂ = ĉ."""
-    return np.eye(frame.terms.stop - frame.terms.start)[None]
+    return np.eye(frame.term_count)[None]
 
 
 def assumed_diagonal(frame: Frame, moments: Moments) -> Array:

@@ -46,7 +46,7 @@ class Fits:
 
 def fit_each(frame: Frame, stack: Array) -> Fits:
     used = slice(frame.terms.start, None)
-    fitted = least_squares(stack[:, used, used], frame.terms.stop - frame.terms.start)
+    fitted = least_squares(stack[:, used, used], frame.term_count)
     residual = np.zeros((len(stack), frame.size, frame.layout.responses))
     residual[:, frame.terms] = -fitted.coefficients
     residual[:, frame.responses] = np.eye(frame.layout.responses)
@@ -172,7 +172,7 @@ def _sums(stack: Array, chosen: Array) -> Array:
 
 def _undetermined(frame: Frame, gram: Array) -> Array:
     """The directions in which some rows say nothing about the coefficients, such as a level that they lack."""
-    found = orthogonalise(gram[None, frame.terms, frame.terms], frame.terms.stop - frame.terms.start)
+    found = orthogonalise(gram[None, frame.terms, frame.terms], frame.term_count)
     directions = np.zeros((frame.size, int(found.aliased.sum())))
-    directions[frame.terms] = found.inner[0, found.aliased[0]].T
+    directions[frame.terms] = found.in_basis[0, found.aliased[0]].T
     return directions
