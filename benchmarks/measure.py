@@ -43,8 +43,8 @@ def race(task: Task, names: list[str]) -> dict[str, Result]:
     runs: dict[str, list[Result]] = {name: [] for name in names}
     with ExitStack() as stack:
         processes = {name: stack.enter_context(new_process()) for name in names}
-        for _ in range(1 + _RUNS):
-            for name, own in runs.items():
+        for turn in range(1 + _RUNS):
+            for name, own in list(runs.items())[:: -1 if turn % 2 else 1]:
                 if len(own) < 2 or sum(run.seconds for run in own) < _SECONDS_EACH:
                     own.append(processes[name].submit(_timed, name, task).result())
                     time.sleep(0.15)  # BLAS's idle threads spin for a moment

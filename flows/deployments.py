@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from regpipe.errors import JobError
 from regpipe.jobfile import JobFile, read_job_file
-from regpipe.plan.selection import period_of
+from regpipe.plan.scope import period_of
 
 from .fit import fit
 

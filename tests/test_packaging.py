@@ -22,7 +22,7 @@ def test_the_wheel_holds_everything_and_runs_outside_the_checkout(tmp_path):
         for file in (source / folder).rglob("*")
         if file.is_file()
     }
-    subprocess.run([sys.executable, "-m", "build", "--wheel", source], check=True, timeout=300)
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True, timeout=300)
     with zipfile.ZipFile(next((source / "dist").glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if name.startswith("regpipe/")} == expected
         wheel.extractall(site)

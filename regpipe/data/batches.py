@@ -45,6 +45,16 @@ class Batch:
     def rows(self) -> int:
         return sum(span.rows for span in self.spans)
 
+    def cut(self, rows: int) -> Iterator["Batch"]:
+        """Views of about this many rows. Only a batch from one file can be much longer."""
+        if len(self.spans) > 1 or self.rows <= rows:
+            yield self
+            return
+        (whole,), step = self.spans, _step(self.rows, rows)
+        for start in range(0, whole.rows, step):
+            span = Span(whole.file, whole.start + start, min(step, whole.rows - start), 0)
+            yield Batch({name: array.slice(start, step) for name, array in self.columns.items()}, [span])
+
     def by_file(self) -> Iterator["Batch"]:
         start = 0
         for span in self.spans:
@@ -79,7 +89,7 @@ class Binding:
 
 
 class Reader:
-    """Joins small files and cuts large ones, so that every batch has about `batch_rows` rows."""
+    """Joins small files and streams large row groups in about `batch_rows` rows. Other row groups come whole."""
 
     def __init__(
         self,
@@ -114,7 +124,7 @@ class Reader:
 
         for share in shares:
             for binding, table, span in self._tables(share):
-                if rows and binding is not joining:
+                if rows and (binding is not joining or span.rows > self.batch_rows):
                     yield joined()
                 joining, rows = binding, rows + span.rows
                 tables.append(table)
@@ -156,10 +166,8 @@ class Reader:
         self, binding: Binding, table: pa.Table, file: File, start: int, size: float
     ) -> Iterator[tuple[Binding, pa.Table, Span]]:
         rows = table.num_rows
-        batches = rows / self.batch_rows
-        if batches > 1.5 and all(own.type == pa.float64() and not own.null_count for own in table.columns):
-            batches /= 4  # views of these need no copy, so larger ones cost no memory
-        step = -(-rows // max(1, round(batches)))
+        contiguous = all(column.num_chunks == 1 for column in table.columns) if rows > self.batch_rows else True
+        step = rows if contiguous else _step(rows, self.batch_rows)  # joining chunks takes a copy
         for offset in range(0, rows, step):
             part = table if step == rows else table.slice(offset, step)
             yield binding, part, Span(file, start + offset, part.num_rows, size * part.num_rows)
@@ -170,6 +178,10 @@ class Reader:
             return last
         self._binding = Binding(self.selection, schema, file, parquet.leaf_indices() if parquet else {})
         return self._binding
+
+
+def _step(rows: int, target: int) -> int:
+    return -(-rows // max(1, round(rows / target)))
 
 
 def _contiguous(column: pa.ChunkedArray) -> pa.Array:

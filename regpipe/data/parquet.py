@@ -16,6 +16,7 @@ MANY_COLUMNS = 24
 # Streaming holds about this much for each column (a dictionary, a page, their buffers). A row group that takes less
 # is cheaper to read whole, a few columns at a time.
 _STREAMING_BYTES = 2_100_000
+_WHOLE_BYTES = 96 * 2**20  # a row group of up to this is read whole anyway, which is faster
 _COLUMNS_AT_ONCE_BYTES = 2**21
 _BUFFER = 2**16
 _SMALL_FILE = 2**18  # is read in one call
@@ -95,7 +96,7 @@ class ParquetFile:
         """
         remote = self._remote
         for start, run, rows in self._runs(groups, batch_rows):
-            if rows * width > _STREAMING_BYTES:
+            if rows * width > max(_STREAMING_BYTES, _WHOLE_BYTES // len(leaves)):
                 buffer = _REMOTE_BUFFER if remote else _BUFFER
                 reader = self.open(metadata=self.metadata, read_dictionary=text, buffer_size=buffer)
                 for index, batch in enumerate(reader.iter_batches(batch_rows, run, leaves, use_threads=threads)):

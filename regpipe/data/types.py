@@ -133,7 +133,7 @@ def to_labels(array: pa.Array) -> Labels:
 
 
 def _dictionary_labels(dictionary: pa.Array) -> Labels:
-    known = np.flatnonzero(pc.is_valid(dictionary).to_numpy(zero_copy_only=False))
+    known = np.flatnonzero(~_is_null(dictionary)) if dictionary.null_count else np.arange(len(dictionary))
     if dictionary.type in _TEXT:
         dictionary = _as_text(dictionary)
         order = _values(pc.sort_indices(dictionary))[: len(known)].astype(np.intp)

@@ -83,11 +83,19 @@ class Frame:
 
     def offsets(self, block: Block, keys: Keys) -> Array:
         """Which of a block's columns each key is in, or -1 for a reference level or an unknown one."""
-        kept = self.kept_levels(block)
-        lookup = np.full([len(self.levels[factor]) + 1 for factor in block.factors], -1)
-        shape = list(map(len, kept))
-        lookup[np.ix_(*kept)] = np.arange(math.prod(shape)).reshape(shape, order="F")
-        return lookup[tuple(key.codes_in(self.levels[factor]) for factor, key in zip(block.factors, keys))]
+        codes = tuple(key.codes_in(self.levels[factor]) for factor, key in zip(block.factors, keys))
+        return self._offset_tables[block][codes]
+
+    @cached_property
+    def _offset_tables(self) -> dict[Block, Array]:
+        """With one more entry along each axis, for the code -1."""
+        tables = {}
+        for block in self.layout.categorical:
+            kept = self.kept_levels(block)
+            shape = list(map(len, kept))
+            tables[block] = np.full([len(self.levels[factor]) + 1 for factor in block.factors], -1, np.int32)
+            tables[block][np.ix_(*kept)] = np.arange(math.prod(shape)).reshape(shape, order="F")
+        return tables
 
     def group_of(self, keys: Keys) -> Array:
         """Each key's group, or -1. Without groups, one zero, which broadcasts."""

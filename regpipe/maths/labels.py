@@ -35,11 +35,17 @@ Keys = tuple[Labels, ...]
 
 
 def concatenate(parts: Sequence[Labels]) -> Labels:
-    levels = parts[0].levels
-    if any(not np.array_equal(part.levels, levels) for part in parts[1:]):
-        levels = np.sort(np.concatenate([part.levels for part in parts]), kind="stable")
-        levels = levels[np.append(True, levels[1:] != levels[:-1])[: len(levels)]]
-    return Labels(levels, np.concatenate([part.codes_in(levels) for part in parts]))
+    """Of labels with none missing."""
+    if all(np.array_equal(part.levels, parts[0].levels) for part in parts[1:]):
+        return Labels(parts[0].levels, np.concatenate([part.codes for part in parts]))
+    stacked = np.concatenate([part.levels for part in parts])
+    order = np.argsort(stacked, kind="stable")  # which merges the sorted runs in linear time
+    stacked = stacked[order]
+    new = np.append(True, stacked[1:] != stacked[:-1])
+    codes = np.empty(len(order), np.int32)
+    codes[order] = np.cumsum(new) - 1
+    starts = np.cumsum([0, *(len(part.levels) for part in parts)])
+    return Labels(stacked[new], np.concatenate([codes[start + part.codes] for start, part in zip(starts, parts)]))
 
 
 def grid_size(keys: Keys) -> int:

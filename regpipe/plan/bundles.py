@@ -30,9 +30,6 @@ class Extent:
     last: str
     count: int
 
-    def __str__(self) -> str:
-        return self.first if self.count == 1 else f"{self.first} … {self.last}"
-
     def __add__(self, later: "Extent") -> "Extent":
         return Extent(self.first, later.last, self.count + later.count - (self.last == later.first))
 

@@ -16,7 +16,7 @@ from regpipe.plan.design import Design, make_design
 from regpipe.plan.history import Previous, find_previous
 from regpipe.plan.identity import model_id_of, new_run_id
 from regpipe.plan.known import Known, read_known
-from regpipe.plan.selection import Period, Scope, find_scope, period_of
+from regpipe.plan.scope import Period, Scope, find_scope, period_of
 from regpipe.store.archive import Archive
 from regpipe.store.shelf import Shelf
 from regpipe.version import VERSION

@@ -12,7 +12,6 @@ from regpipe.data.files import SCORED_MARKER
 from regpipe.data.location import Location, explained
 from regpipe.errors import JobError, RegpipeError
 from regpipe.store import writing
-from regpipe.store.archive import locked
 
 SUCCESS = "_SUCCESS"
 
@@ -45,7 +44,7 @@ def _on_disk(out: Location, names: list[str]) -> Iterator[tuple[Location, list[L
     parent, name = os.path.split(path)
     work = Location.parse(f"{parent}/.{name}.regpipe")
     new, old = work / "new", work / "old"
-    with locked(Location.parse(parent), f".{name}.regpipe.lock"):
+    with writing.locked(Location.parse(parent), f".{name}.regpipe.lock"):
         with explained("write to", out):
             if os.path.isdir(old.path) and os.path.isdir(new.path) and not os.path.exists(path):
                 os.rename(old.path, path)  # a crash came between the two renames below

@@ -20,6 +20,7 @@ from regpipe.maths.model import Model
 from regpipe.plan.design import Design
 from regpipe.scan.progress import Meter
 from regpipe.scan.rows import RowMaker
+from regpipe.store.writing import repetitive_columns
 
 
 @dataclass(frozen=True)
@@ -119,5 +120,6 @@ def write_scored(scorer: Scorer, meter: Meter, targets: list[tuple[File, Locatio
 
 
 def _open_writer(target: Location, schema: pa.Schema) -> pq.ParquetWriter:
-    repetitive = [field.name for field in schema if not pa.types.is_floating(field.type)]
-    return pq.ParquetWriter(target.path, schema, filesystem=target.filesystem, use_dictionary=repetitive)
+    return pq.ParquetWriter(
+        target.path, schema, filesystem=target.filesystem, use_dictionary=repetitive_columns(schema)
+    )

@@ -12,6 +12,7 @@ from regpipe.data.survey import absence
 from regpipe.errors import DataError, TransientError
 from regpipe.maths.basis import Basis
 from regpipe.plan.bundles import Extent, digest
+from regpipe.plan.design import Design
 from regpipe.plan.plan import Plan
 from regpipe.plan.reuse import Reuse, Stored, Unread
 from regpipe.scan import tasks
@@ -54,7 +55,8 @@ def first_pass(plan: Plan, runner: Runner, basis: Basis | None) -> Pass:
             i for own in split for i in ([own] if isinstance(own, Stored) else cutter.pieces(own.files, own.added))
         ]
         works.append(Work(bundle.extent, items, None if isinstance(split[0], Stored) and split[0].key == key else key))
-    summer = Summer(_row_maker(plan), basis, FirstPass(plan.design, plan.row_folds))
+    maker = replace(_row_maker(plan), unused_labels=_text_clusters(plan.design))
+    summer = Summer(maker, basis, FirstPass(plan.design, plan.row_folds), _batch_rows(plan))
     harvest, total = _compute(plan, runner, "Refining" if basis else "Scanning", summer, works, cutter)
     return Pass(harvest, total, len(cutter.files) + harvest.files_reread, frozenset(filter(None, keys)))
 
@@ -63,11 +65,18 @@ def second_pass(plan: Plan, runner: Runner, basis: Basis | None, summarise: Summ
     """Of all the files, since its statistics depend on the coefficients."""
     cutter = Cutter(plan.files)
     work = Work(Extent("", "", 1), list(cutter.pieces(cutter.files)))
-    return _compute(plan, runner, "Standard errors", Summer(_row_maker(plan), basis, summarise), [work], cutter)[1]
+    summer = Summer(_row_maker(plan), basis, summarise, _batch_rows(plan))
+    return _compute(plan, runner, "Standard errors", summer, [work], cutter)[1]
 
 
 def _row_maker(plan: Plan) -> RowMaker:
     return RowMaker(plan.design, plan.condition, plan.job.missing == "error", plan.row_folds)
+
+
+def _text_clusters(design: Design) -> frozenset[str]:
+    """The first pass need not sort a million names that only the second will group by."""
+    grouped = {*design.layout.factors, *design.layout.by, *design.layout.absorbed}
+    return frozenset(c.name for c in design.columns if c.kind == "text" and c.name in set(design.cluster) - grouped)
 
 
 def _compute(
@@ -75,7 +84,7 @@ def _compute(
 ) -> tuple[Harvest, Sums]:
     with metered(label, sum(file.size for file in cutter.files)) as meter:
         graph = Graph()
-        recipe = graph.share(Recipe(plan.selection, summer, _batch_rows(plan), plan.shelf, runner.threads, meter))
+        recipe = graph.share(Recipe(plan.selection, summer, plan.shelf, runner.threads, meter))
         result = graph.add(tasks.total, graph.reduce(combine, list(_add_tasks(graph, recipe, works, cutter.target))))
         try:
             harvest, total = runner.compute(graph, result.key, meter)
@@ -116,7 +125,7 @@ def _add_tasks(graph: Graph, recipe: TaskRef, works: list[Work], target: float) 
 def _batch_rows(plan: Plan) -> int:
     design = plan.design
     values = _BATCH_VALUES if design.layout.pooled and not design.cluster else _GROUPED_BATCH_VALUES
-    columns = max(len(plan.selection.columns), design.layout.columns, 8) + 4 * len(design.layout.factors)
+    columns = max(len(plan.selection.columns), design.layout.columns, 8) + len(design.layout.factors)
     rows = values // columns
     if columns > MANY_COLUMNS:  # their page buffers take most of the memory, but Python's work for each must stay small
         rows = max(rows // 4, min(2**14, 2**24 // columns))

@@ -50,6 +50,7 @@ class RowMaker:
     condition: Condition | None = None
     refuse_missing: bool = False
     folds: int = 1
+    unused_labels: frozenset[str] = frozenset()  # of which only the nulls matter in this pass
 
     @cached_property
     def _names(self) -> tuple[list[str], list[str]]:
@@ -58,6 +59,10 @@ class RowMaker:
     @cached_property
     def _passes_values_on(self) -> bool:
         return not self.design.weights and all(numeric.operation == "column" for numeric in self.design.numerics)
+
+    def gives_views_of(self, batch: Batch) -> bool:
+        plain = self._passes_values_on and not (self.condition or self._names[1]) and self.folds == 1
+        return plain and all(type(array) is pa.DoubleArray and not array.null_count for array in batch.columns.values())
 
     def __call__(self, batch: Batch, trusting: bool = False) -> tuple[Rows, Statistic]:
         """The rows that count, and a statistic of those that do not.
@@ -74,9 +79,9 @@ class RowMaker:
 
     def values(self, columns: dict[str, pa.Array], size: int, trusting: bool = False) -> Values:
         numbers = {name: to_numbers(columns[name]) for name in self._names[0]}
-        labels = {name: to_labels(columns[name]) for name in self._names[1]}
+        labels = {name: to_labels(columns[name]) for name in self._names[1] if name not in self.unused_labels}
         unlabelled = {name: own.codes < 0 for name, own in labels.items() if size and own.codes.min() < 0}
-        nulls = {name: nulls_of(columns[name]) for name in numbers}
+        nulls = {name: nulls_of(columns[name]) for name in (*numbers, *self.unused_labels)}
         missing = {name: mask for name, mask in nulls.items() if mask is not None} | unlabelled
         searched = numbers if missing or not trusting else {}
         suspect = {name for name, values in searched.items() if not is_safe_to_square(values)}

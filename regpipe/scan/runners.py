@@ -18,6 +18,8 @@ from regpipe.errors import JobError
 from regpipe.scan.graph import Graph
 from regpipe.scan.progress import Meter
 
+_WORTH_RELEASING = 2**28
+
 
 class Runner(Protocol):
     @property
@@ -44,7 +46,8 @@ class Threads:
             finally:
                 meter.stopped = True  # after an error or Ctrl-C, running tasks end at their next batch
                 pool.shutdown(cancel_futures=True)
-                pa.default_memory_pool().release_unused()
+                if pa.default_memory_pool().max_memory() > _WORTH_RELEASING:  # to make room for the solve
+                    pa.default_memory_pool().release_unused()
 
 
 @contextmanager

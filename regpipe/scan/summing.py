@@ -38,20 +38,33 @@ class Summer:
     maker: RowMaker
     basis: Basis | None
     summarise: Summarise
+    batch_rows: int
 
     def __call__(self, batches: Iterator[Batch]) -> Sums:
         """The first statistic also tells of the rows that were left out."""
-        total, left_out, trusting = _RunningTotal(), _RunningTotal(), True
-        for batch in batches:
-            sums, others = self._sum(batch, trusting)
-            if trusting and not _are_finite(sums):
-                trusting = False
-                sums, others = self._sum(batch, trusting)
+        total, left_out = _RunningTotal(), _RunningTotal()
+        for sums, others in self._each(batches):
             total.add(sums)
             left_out.add((others,))
-            del batch  # or a row group would still be held while the next is read
         first, *rest = total.merged() or self.summarise(Rows(0, [], {}))
         return merge([first, *left_out.merged()]), *rest
+
+    def _each(self, batches: Iterator[Batch]) -> Iterator[tuple[Sums, Statistic]]:
+        """Until the sums show a NaN or an infinity, the values are not searched for one."""
+        trusting = True
+        for batch in batches:
+            for part in [batch] if trusting and self._needs_no_copy(batch) else batch.cut(self.batch_rows):
+                result = self._sum(part, trusting)
+                if trusting and not _are_finite(result[0]):
+                    trusting = False
+                    yield from (self._sum(own, trusting) for own in part.cut(self.batch_rows))
+                else:
+                    yield result
+            del batch, part  # or a row group would still be held while the next is read
+
+    def _needs_no_copy(self, batch: Batch) -> bool:
+        """Then its size costs no memory, and Python's work for it is done once."""
+        return isinstance(self.summarise, FirstPass) and not self.basis and self.maker.gives_views_of(batch)
 
     def _sum(self, batch: Batch, trusting: bool) -> tuple[Sums, Statistic]:
         rows, left_out = self.maker(batch, trusting)

@@ -31,7 +31,6 @@ class Recipe:
 
     selection: Selection
     summer: Summer
-    batch_rows: int
     shelf: Shelf | None
     threads: int
     meter: Meter
@@ -70,9 +69,10 @@ def _gather(recipe: Recipe, extent: Extent, item: Piece | Stored) -> Harvest:
 
 def _scan(recipe: Recipe, piece: Piece) -> tuple[Sums, int]:
     parallel = piece.oversized and recipe.threads > 1
-    reader = Reader(recipe.selection, recipe.summer.maker.condition, recipe.batch_rows, recipe.meter.advance, parallel)
+    summer = recipe.summer
+    reader = Reader(recipe.selection, summer.maker.condition, summer.batch_rows, recipe.meter.advance, parallel)
     batches = reader.batches(piece.shares)
-    first, *rest = recipe.summer(_read_ahead(batches) if parallel else batches)
+    first, *rest = summer(_read_ahead(batches) if parallel else batches)
     if reader.rows_skipped:
         first = merge([first, Statistic(tally=Tally(filtered=reader.rows_skipped))])
     return (first, *rest), reader.rows_read

@@ -131,7 +131,7 @@ class Archive:
     @contextlib.contextmanager
     def writing_as(self, job: str) -> Iterator["Archive"]:
         on_record = self.check_format()
-        with locked(self._state):
+        with writing.locked(self._state):
             self.claim(job)
             if self.root.is_local:
                 with explained("create", self._scratch):
@@ -146,30 +146,7 @@ class Archive:
         return summary[column][0].as_py() if summary else None
 
 
-@contextlib.contextmanager
-def locked(folder: Location, name: str = "lock") -> Iterator[None]:
-    """On a disk, hold the operating system's lock, which ends with the process however that ends."""
-    if not folder.is_local:
-        yield
-        return
-    from filelock import FileLock, Timeout
-
-    with explained("write to", folder):
-        os.makedirs(folder.path, exist_ok=True)
-        lock = FileLock((folder / name).path)
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            log.warning("Waiting for another run that is writing to %s", folder)
-            lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 def parquet_bytes(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    repetitive = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
-    pq.write_table(table, sink, use_dictionary=repetitive, write_page_checksum=True)
+    pq.write_table(table, sink, use_dictionary=writing.repetitive_columns(table.schema), write_page_checksum=True)
     return sink.getvalue().to_pybytes()

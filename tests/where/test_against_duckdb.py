@@ -17,7 +17,7 @@ from regpipe.data.batches import Reader, Share
 from regpipe.data.columns import Selection
 from regpipe.data.source import find_source
 from regpipe.data.survey import Survey
-from regpipe.plan.selection import prune_by_keys
+from regpipe.plan.scope import prune_by_keys
 from regpipe.where.sql import parse
 from tests.support import write
 

@@ -10,19 +10,19 @@ import numpy as np
 
 from regpipe.maths.arrays import Array
 
-_TILE_BYTES = 2**23
+_TILE_BYTES = 4_500_000
 _MIN_TILE_ROWS = 3072
 # BLAS is slow on a few long rows but has fast paths for small products, so narrow tiles are cut into those.
-_STRIP_ROWS, _BAND, _NARROW = 512, 20, 64
+_STRIP_ROWS, _BAND, _NARROW = 256, 17, 64
 # Loading numba takes as long as NumPy takes for this many additions. The two give the same bits.
-_WORTH_COMPILING = 10**8
+_WORTH_COMPILING = 3 * 10**8
 _additions_so_far = 0
 
 
 def cross_products(columns: Sequence[Array], weights: Array | None) -> tuple[Array, Array]:
     """The origin, and the full matrix of sums. The weights must not be negative."""
     rows, width = len(columns[0]), len(columns) + 1
-    step = -(-rows // -(-rows // max(_MIN_TILE_ROWS, _TILE_BYTES // (8 * width))))
+    step = -(-rows // -(-rows // max(_TILE_BYTES // (8 * width), _MIN_TILE_ROWS)))
     origin = _typical(columns, weights)
     tile = _aligned(width, -(-step // _STRIP_ROWS) * _STRIP_ROWS)
     sums = np.zeros((width, width))
@@ -95,10 +95,11 @@ def add_by_bincount(
         first = np.full(len(count), len(cell) - 1)
         np.minimum.at(first, cell, np.arange(len(cell)))
         origin[:] = np.transpose([column[first] for column in columns])
-    offsets = [column - centre[cell] for column, centre in zip(columns, origin.T)]
-    weight = weights if len(weights) else 1.0
     sums[:, 0, 0] = np.bincount(cell, weights, len(count)) if len(weights) else count
-    for lead in range(sums.shape[1]):
-        scaled = weight * offsets[lead - 1] if lead else weight
-        for other in range(max(lead, 1), sums.shape[2]):
-            sums[:, lead, other] = np.bincount(cell, scaled * offsets[other - 1], len(count))
+    scaled = [weights if len(weights) else 1.0]
+    for other, (column, centre) in enumerate(zip(columns, origin.T), start=1):
+        offset = column - centre[cell]
+        if other < sums.shape[1]:
+            scaled.append(scaled[0] * offset)
+        for lead, factor in enumerate(scaled):
+            sums[:, lead, other] = np.bincount(cell, factor * offset, len(count))
