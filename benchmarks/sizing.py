@@ -28,7 +28,7 @@ def measure(folder: Path, files: int, terms: int, rows: int) -> str:
     tasks, sent, returned = seen[0]
     stored = [path.stat().st_size for path in folder.glob("out/_state/statistics/*.sums")]
     sizes = (f"{size / 1e3:,.0f} kB" for size in (sent, returned, sum(stored)))
-    return f"| {files:,} | {terms + 2} | {len(stored)} | {tasks} | {' | '.join(sizes)} |"
+    return f"| {files:,} | {terms + 1} | {len(stored)} | {tasks} | {' | '.join(sizes)} |"
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def second_pass(plan: Plan, runner: Runner, basis: Basis | None, summarise: Summ
     """Of all the files, since its statistics depend on the coefficients."""
     cutter = Cutter(plan.files)
     work = Work(Extent("", "", 1), list(cutter.pieces(cutter.files)))
-    summer = Summer(_row_maker(plan), basis, summarise, _batch_rows(plan))
+    summer = Summer(_row_maker(plan), basis, summarise, _batch_rows(plan) // 2)  # it copies every column
     return _compute(plan, runner, "Standard errors", summer, [work], cutter)[1]
 
 

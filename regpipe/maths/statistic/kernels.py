@@ -11,7 +11,7 @@ import numpy as np
 from regpipe.maths.arrays import Array
 
 _TILE_BYTES = 4_500_000
-_MIN_TILE_ROWS = 3072
+_MIN_TILE_ROWS = 2048
 # BLAS is slow on a few long rows but has fast paths for small products, so narrow tiles are cut into those.
 _STRIP_ROWS, _BAND, _NARROW = 256, 17, 64
 # Loading numba takes as long as NumPy takes for this many additions. The two give the same bits.

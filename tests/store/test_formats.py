@@ -1,0 +1,30 @@
+"""`format-1` is an `out` that the first release wrote from January's flights. It must always open."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+
+import regpipe
+from tests.support import FLIGHTS, column
+
+
+def test_format_1_opens_predicts_and_takes_new_runs(tmp_path):
+    out = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "out")
+    flights = pd.read_parquet(FLIGHTS / "month=01")
+    new = pd.DataFrame({"dep_delay": [10], "origin": ["JFK"], "carrier": ["AA"]})
+    first, second = (regpipe.load(out, path.stem) for path in sorted(out.glob("summary/*")))
+
+    expected = smf.ols("arr_delay ~ dep_delay * origin", flights).fit(cov_type="HC1", use_t=True)
+    assert column(first) == pytest.approx(dict(expected.params))
+    low = expected.get_prediction(new).summary_frame().obs_ci_lower[0]
+    assert first.predict(new, intervals=True)["prediction_low"].to_pylist() == pytest.approx([low])
+    expected = smf.ols("arr_delay ~ dep_delay + carrier", flights[flights.origin == "JFK"]).fit()
+    assert second.predict(new)["prediction"].to_pylist() == pytest.approx(list(expected.predict(new)))
+    assert "origin=JFK" in str(second)
+
+    latest = regpipe.fit(FLIGHTS / "month=01", "arr_delay ~ dep_delay * origin", vcov="hc1", out=out)
+    assert regpipe.load(out).run_id == latest.run_id
+    assert len(list(out.glob("coefficients/*"))) == 3
