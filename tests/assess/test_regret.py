@@ -151,7 +151,7 @@ def test_true(tmp_path, formula):
 @pytest.mark.parametrize("scales", [(1, 1), (1e-11, 1e14)])
 def test_directions_add_up(scales):
     data = sample()
-    data[["a", "b"]] *= scales
+    data[["a", "b"]] *= list(scales)
     fit = regpipe.fit(data, "y ~ a + b + g", estimator="ridge", penalty=0.5)
     assert sum(shares(fit, "estimator")) == pytest.approx(regret(fit, "estimator")[0]["regret"], rel=1e-8)
     assert sum(shares(fit, "omitted")) == pytest.approx(
