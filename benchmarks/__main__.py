@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
 from benchmarks import services
 from benchmarks.contestants import Task
@@ -177,11 +178,14 @@ def start_up() -> None:
     with prepared(replace(GOALS[0], files=1, rows=1000)) as task:
         script = STATSMODELS.format(task.workload.model, task.data)
         pairs = [
-            ("`regpipe --help`", whole_process([REGPIPE, "--help"], 9), "`import numpy`", "import numpy"),
-            ("`regpipe fit`, 1,000 rows", as_command(task, 9), "a statsmodels script", script),
+            ("`regpipe --help`", ["--help"], "`import numpy`", "import numpy"),
+            ("`regpipe fit`, 1,000 rows", ["fit", task.data, task.workload.model], "a statsmodels script", script),
         ]
         for label, own, other, code in pairs:
-            row(label, f"{own.seconds:.3f}", other, f"{whole_process([sys.executable, '-c', code], 9).seconds:.3f}")
+            commands = [REGPIPE, *own], [sys.executable, "-c", code]
+            turns = [[whole_process(command).seconds for command in commands] for _ in range(9)]
+            ours, theirs = map(median, zip(*turns))
+            row(label, f"{ours:.3f}", other, f"{theirs:.3f}")
 
 
 def huge() -> None:
