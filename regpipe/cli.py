@@ -1,6 +1,7 @@
 """The `regpipe` command. It imports a command's libraries only once it knows the command."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -23,6 +24,8 @@ _METAVARS = {"cluster": "COLUMN", "by": "COLUMN", "weights": "COLUMN", "date_col
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every encoding has σ
     values, unknown = _parser().parse_known_args(arguments)
     options = vars(values)
     command, parser = options.pop("command"), options.pop("parser")

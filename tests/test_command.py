@@ -22,6 +22,11 @@ def test_fit_and_show(tmp_path):
     assert command("show", tmp_path).stdout == fitted.stdout == f"{regpipe.load(tmp_path)}\n"
 
 
+def test_a_terminal_without_greek_letters():
+    result = command("fit", FLIGHTS, FORMULA, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert (result.returncode, "R? 0.8" in result.stdout) == (0, True)
+
+
 def test_help_names_every_option():
     text = command("fit", "--help").stdout
     assert all(f"--{name.replace('_', '-')} " in text for name in Job.__struct_fields__[2:])
