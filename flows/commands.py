@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from regpipe.result import Fit
 
 
-def run(path: str) -> "Fit":
+def run(path: str) -> Fit:
     return _run_flow("fit", read_job_file(path).job)
 
 
@@ -87,7 +87,7 @@ def _own_api_url() -> str | None:
             f"The server at {shown} answers {error.response.status_code} {error.response.reason_phrase}. Check that "
             "PREFECT_API_URL ends in /api, and PREFECT_API_AUTH_STRING or PREFECT_API_KEY."
         ) from None
-    except (httpx.HTTPError, httpx.InvalidURL):
+    except httpx.HTTPError, httpx.InvalidURL:
         raise TransientError(
             f"Cannot reach the Prefect server at {shown}. Start it, or unset PREFECT_API_URL to let regpipe start one."
         ) from None

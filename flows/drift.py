@@ -18,8 +18,8 @@ EVENT = "regpipe.drift"
 _LISTED = 20
 _COLUMNS = ("kind", "response", "group_key", "partition", "last_partition", "note")
 
-Row = dict[str, Any]
-Span = tuple[object, list[Any], list[Any]]
+type Row = dict[str, Any]
+type Span = tuple[object, list[Any], list[Any]]
 
 
 def announce_drift(job: Job, fit: Fit) -> None:

@@ -1,6 +1,8 @@
 """The fit as a flow: a task for each stage, then artifacts and an event for drift."""
 
 import time
+from collections.abc import Callable
+from typing import Any
 
 import msgspec
 from prefect import get_run_logger
@@ -14,7 +16,7 @@ from regpipe.result import Fit
 from . import artifacts, lifeline
 from .drift import announce_drift
 from .parameters import flow_of
-from .tasks import RETRY_SECONDS, F, as_task
+from .tasks import RETRY_SECONDS, as_task
 
 
 @flow_of(Job)
@@ -32,7 +34,7 @@ def _run(job: Job) -> Fit:
     """Opening `out` and reaching a cluster come before the first task, so their retries are here."""
     begun = False
 
-    def stage(function: F, /) -> F:
+    def stage[F: Callable[..., Any]](function: F, /) -> F:
         nonlocal begun
         begun = True
         return as_task(function)

@@ -4,8 +4,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable
-from types import UnionType
-from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import msgspec
 from prefect import Flow
@@ -14,13 +13,10 @@ from pydantic import Field
 from regpipe.errors import JobError
 from regpipe.options import Options, describe
 
-O = TypeVar("O", bound=Options)  # noqa: E741
-R = TypeVar("R")
-
 _LIMITS = ("ge", "gt", "le", "lt", "min_length")
 
 
-def flow_of(options: type[O]) -> Callable[[Callable[[O], R]], Flow[..., R]]:
+def flow_of[T: Options, R](options: type[T]) -> Callable[[Callable[[T], R]], Flow[..., R]]:
     """Turn a function of parsed options into a flow with one keyword for each option."""
 
     class OptionsFlow(Flow[..., Any]):
@@ -31,7 +27,7 @@ def flow_of(options: type[O]) -> Callable[[Callable[[O], R]], Flow[..., R]]:
             except JobError:
                 return {}
 
-    def decorate(function: Callable[[O], R]) -> Flow[..., R]:
+    def decorate(function: Callable[[T], R]) -> Flow[..., R]:
         @functools.wraps(function)
         def flat(**values: Any) -> R:
             return function(options.parse(values))
@@ -66,6 +62,6 @@ def _for_pydantic(type_: Any) -> Any:
     if origin is Annotated:
         limits = {name: value for meta in parts[1:] for name in _LIMITS if (value := getattr(meta, name)) is not None}
         return Annotated[_for_pydantic(parts[0]), Field(**limits)]
-    if origin in (Union, UnionType):
+    if origin is Union:
         return functools.reduce(operator.or_, map(_for_pydantic, parts))
     return origin[_for_pydantic(parts[0])] if origin is list else type_

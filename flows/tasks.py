@@ -2,14 +2,12 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
 
 from regpipe.errors import DataChangedError, RegpipeError, TransientError
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 RETRY_SECONDS = [2.0, 10.0, 30.0]
 
@@ -19,7 +17,7 @@ def is_worth_retrying(error: object) -> bool:
     return isinstance(error, TransientError) and not isinstance(error, DataChangedError)
 
 
-def as_task(function: F, /, name: str | None = None) -> F:
+def as_task[F: Callable[..., Any]](function: F, /, name: str | None = None) -> F:
     """Arguments and result go around Prefect, which would walk through every file of a plan and copy what it met."""
     name = name or function.__name__
 

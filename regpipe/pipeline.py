@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from regpipe.assess.assess import assess
 from regpipe.data.location import Location
@@ -22,13 +22,11 @@ ATTEMPTS = 3
 
 log = logging.getLogger("regpipe")
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 
 class Stage(Protocol):
     """Wraps each stage, as the flow does to make it a task."""
 
-    def __call__(self, function: F, /) -> F: ...
+    def __call__[F: Callable[..., Any]](self, function: F, /) -> F: ...
 
 
 def fit(data: Any, formula: str, **options: Any) -> Fit:

@@ -25,7 +25,7 @@ class _Table:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    def __get__(self, fit: "Fit | None", owner: type) -> pa.Table:
+    def __get__(self, fit: Fit | None, owner: type) -> pa.Table:
         return self if fit is None else fit._run.table(self.name)
 
 

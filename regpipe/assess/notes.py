@@ -105,7 +105,7 @@ class Narrator:
         return moments.mean[0, self._plain], np.sqrt(moments.variance[0, self._plain])
 
     @cached_property
-    def _usual(self) -> "_Usual":
+    def _usual(self) -> _Usual:
         filled = [peer for peer in self.peers if peer.n]
         means, spreads = np.array(
             [self._profile(peer) for peer in filled[:: 1 + len(filled) // _PEERS_SAMPLED]]

@@ -26,7 +26,7 @@ from regpipe.store.archive import Archive
 
 PEERS = 60
 
-_Outcome = tuple[Finding, Callable[[], Split] | None]
+type _Outcome = tuple[Finding, Callable[[], Split] | None]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from regpipe.plan.plan import Plan
 from regpipe.scan.scan import Scanned
 from regpipe.solve.estimate import Estimate
 
-Splits = list[Callable[[], Split]]
+type Splits = list[Callable[[], Split]]
 """The directions, which take an eigendecomposition, and so wait until they are read or published."""
 
 

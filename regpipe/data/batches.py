@@ -45,7 +45,7 @@ class Batch:
     def rows(self) -> int:
         return sum(span.rows for span in self.spans)
 
-    def cut(self, rows: int) -> Iterator["Batch"]:
+    def cut(self, rows: int) -> Iterator[Batch]:
         """Views of about this many rows. Only a batch from one file can be much longer."""
         if len(self.spans) > 1 or self.rows <= rows:
             yield self
@@ -55,7 +55,7 @@ class Batch:
             span = Span(whole.file, whole.start + start, min(step, whole.rows - start), 0)
             yield Batch({name: array.slice(start, step) for name, array in self.columns.items()}, [span])
 
-    def by_file(self) -> Iterator["Batch"]:
+    def by_file(self) -> Iterator[Batch]:
         start = 0
         for span in self.spans:
             yield Batch({name: array.slice(start, span.rows) for name, array in self.columns.items()}, [span])

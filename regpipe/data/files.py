@@ -4,7 +4,7 @@ import errno
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 from pyarrow import fs
@@ -16,8 +16,6 @@ STATE_FOLDER = "_state"
 SCORED_MARKER = "_regpipe_scored.json"
 
 _REQUESTS_AT_ONCE = 32
-
-T = TypeVar("T")
 
 
 class File(Struct, gc=False):
@@ -54,7 +52,7 @@ def stored_file(root: Location, info: fs.FileInfo) -> File:
     return File(root, info.path, info.size, f"{info.size} {info.mtime_ns}", (root.scheme, info.path))
 
 
-def for_each(function: Callable[[File], T], files: Sequence[File]) -> list[T]:
+def for_each[T](function: Callable[[File], T], files: Sequence[File]) -> list[T]:
     """Map over files, many at a time where each call is a request."""
     if all(file.root.is_local for file in files):
         return [function(file) for file in files]

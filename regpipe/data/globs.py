@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
-Pattern = tuple[str, ...]
+type Pattern = tuple[str, ...]
 """The parts of a glob that are still to match. With none left, it takes everything below."""
 
-Glob = frozenset[Pattern]
+type Glob = frozenset[Pattern]
 """Several patterns, because `**` may have ended at any folder so far. An empty one can match nothing."""
 
 EVERYTHING: Glob = frozenset({()})

@@ -25,7 +25,7 @@ class Location:
     options: dict[str, str] = field(default_factory=dict, compare=False, repr=False)  # how the store was opened
 
     @classmethod
-    def parse(cls, text: str) -> "Location":
+    def parse(cls, text: str) -> Location:
         scheme, separator, rest = text.partition("://")
         if not separator or scheme == "file":
             return cls(_LOCAL, os.path.abspath(os.path.expanduser(rest or text)).replace(os.sep, "/"))
@@ -47,18 +47,18 @@ class Location:
     def __str__(self) -> str:
         return self.scheme + self.path
 
-    def __truediv__(self, name: str) -> "Location":
+    def __truediv__(self, name: str) -> Location:
         return self.at(f"{self.path.rstrip('/')}/{name}")
 
-    def at(self, path: str) -> "Location":
+    def at(self, path: str) -> Location:
         """Another path on the same filesystem."""
         return Location(self.filesystem, path, self.scheme, self.options)
 
     @property
-    def parent(self) -> "Location":
+    def parent(self) -> Location:
         return self.at(self.path.rpartition("/")[0] or "/")
 
-    def contains(self, other: "Location") -> bool:
+    def contains(self, other: Location) -> bool:
         own, theirs = (os.path.realpath(place.path) if place.is_local else str(place) for place in (self, other))
         return f"{theirs}/".startswith(f"{own.rstrip('/')}/")
 

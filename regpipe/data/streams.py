@@ -58,7 +58,7 @@ def _row_groups(stream: pa.RecordBatchReader) -> Iterator[pa.Table]:
 def _converting() -> Iterator[None]:
     try:
         yield
-    except (MemoryError, RegpipeError):
+    except MemoryError, RegpipeError:
         raise
     except Exception as error:  # each library has errors of its own
         cause = "; ".join(str(part).partition("\n")[0] for part in error.args)

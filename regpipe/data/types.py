@@ -12,7 +12,7 @@ from regpipe.maths.arrays import ROUNDOFF, Array
 from regpipe.maths.labels import Labels
 from regpipe.where.condition import computable
 
-Kind = Literal["null", "number", "text", "date", "timestamp", "duration", "time", "unusable"]
+type Kind = Literal["null", "number", "text", "date", "timestamp", "duration", "time", "unusable"]
 
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _TEXT = {pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view()}
@@ -56,7 +56,7 @@ def declared_categories(schema: pa.Schema) -> set[str]:
     try:
         notes = json.loads(schema.metadata[b"pandas"])["columns"]
         noted = {column["name"] for column in notes if column["pandas_type"] == "categorical"}
-    except (KeyError, TypeError, ValueError):  # no notes, or not as pandas writes them
+    except KeyError, TypeError, ValueError:  # no notes, or not as pandas writes them
         noted = set()
     return noted | {field.name for field in schema if types.is_dictionary(field.type)}
 

@@ -30,7 +30,7 @@ class Expression(Struct, frozen=True):
 
     operation: str
     text: str
-    arguments: tuple["Expression", ...] = ()
+    arguments: tuple[Expression, ...] = ()
 
     def columns(self) -> Iterator[str]:
         if self.operation == "column":

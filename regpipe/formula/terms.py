@@ -11,10 +11,10 @@ from regpipe.errors import JobError, LimitError
 from regpipe.formula.syntax import Factor
 from regpipe.limits import MAX_INTERACTED_CATEGORIES, MAX_INTERACTED_FACTORS, MAX_TERMS
 
-Term = tuple[Factor, ...]
+type Term = tuple[Factor, ...]
 """A product of factors. The intercept is the empty one."""
 
-Coded = tuple[tuple[Factor, bool], ...]
+type Coded = tuple[tuple[Factor, bool], ...]
 """A term's factors, each with whether it keeps all its levels. A number always does."""
 
 _MAX_PRODUCTS = 50 * MAX_TERMS

@@ -86,7 +86,7 @@ def groups_of(frame: Frame, keys: Keys, size: int) -> Array:
     return np.broadcast_to(frame.group_of(keys), size)
 
 
-_Slot = tuple[Block, slice] | None  # a categorical block, or the constant with all plain columns
+type _Slot = tuple[Block, slice] | None  # a categorical block, or the constant with all plain columns
 
 
 def _slots(frame: Frame) -> Iterator[_Slot]:

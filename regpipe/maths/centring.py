@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from regpipe.maths.frame import Frame
 
 
-def centrings(frame: "Frame") -> Iterator[tuple[Array, Array]]:
+def centrings(frame: Frame) -> Iterator[tuple[Array, Array]]:
     """Positions that may be centred, each with the combination of earlier columns that centring subtracts."""
     spanning = [span.stop for block, span in frame.categorical if block.column is None and all(block.full)]
     first = 1 if frame.layout.intercept or frame.layout.absorbed else min(spanning, default=frame.size)
@@ -31,7 +31,7 @@ def centrings(frame: "Frame") -> Iterator[tuple[Array, Array]]:
             yield np.arange(span.start, span.stop), indicators.reshape(frame.size, -1, order="F")
 
 
-def _indicators(frame: "Frame", coding: dict[str, bool], before: int) -> Array | None:
+def _indicators(frame: Frame, coding: dict[str, bool], before: int) -> Array | None:
     """The indicators of some factors' cells as combinations of the columns before a position, if they are any."""
     if not coding and (frame.layout.intercept or frame.layout.absorbed):
         return np.eye(1, frame.size)[0]

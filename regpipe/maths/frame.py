@@ -101,7 +101,7 @@ class Frame:
         """Each key's group, or -1. Without groups, one zero, which broadcasts."""
         return locate(keys, self.groups) if self.groups else np.zeros(1, np.intp)
 
-    def positions_in(self, other: "Frame") -> Array:
+    def positions_in(self, other: Frame) -> Array:
         """Where each column stands in another frame of the same layout, or -1."""
         position = np.zeros(self.size, np.intp)
         position[self.plain] = other.plain

@@ -15,10 +15,10 @@ class Labels(Struct, frozen=True, eq=False):
     levels: Array
     codes: Array
 
-    def take(self, index: Array | slice) -> "Labels":
+    def take(self, index: Array | slice) -> Labels:
         return Labels(self.levels, self.codes[index])
 
-    def without_unused(self) -> "Labels":
+    def without_unused(self) -> Labels:
         used = np.zeros(len(self.levels), bool)
         used[self.codes] = True
         return self if used.all() else Labels(self.levels[used], (np.cumsum(used, dtype=np.int32) - 1)[self.codes])
@@ -30,7 +30,7 @@ class Labels(Struct, frozen=True, eq=False):
         return np.append(_positions(self.levels, levels), -1).astype(np.int32)[self.codes]
 
 
-Keys = tuple[Labels, ...]
+type Keys = tuple[Labels, ...]
 """One label for each of several factors: the key of a cell, a group or a cluster."""
 
 

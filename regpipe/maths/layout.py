@@ -30,7 +30,7 @@ class Layout(Struct, frozen=True):
     absorbed: tuple[str, ...] = ()
 
     @classmethod
-    def numeric(cls, terms: int, intercept: bool, responses: int = 1, by: tuple[str, ...] = ()) -> "Layout":
+    def numeric(cls, terms: int, intercept: bool, responses: int = 1, by: tuple[str, ...] = ()) -> Layout:
         return cls(intercept, tuple(Block(column) for column in range(terms)), responses, by)
 
     @property

@@ -24,7 +24,7 @@ class Rows:
     def keys(self, factors: Iterable[str]) -> Keys:
         return tuple(self.labels[factor] for factor in factors)
 
-    def take(self, index: Array) -> "Rows":
+    def take(self, index: Array) -> Rows:
         return Rows(
             len(index),
             [column[index] for column in self.columns],

@@ -43,7 +43,7 @@ class Scores:
     clusters: tuple[str, ...]
 
     @classmethod
-    def of(cls, system: System, clusters: tuple[str, ...]) -> "Scores":
+    def of(cls, system: System, clusters: tuple[str, ...]) -> Scores:
         frame, demeaned = system.frame, None
         scored = frame
         if absorbed := system.absorbed:

@@ -30,7 +30,7 @@ class Extent:
     last: str
     count: int
 
-    def __add__(self, later: "Extent") -> "Extent":
+    def __add__(self, later: Extent) -> Extent:
         return Extent(self.first, later.last, self.count + later.count - (self.last == later.first))
 
 

@@ -22,7 +22,7 @@ class Manifest(Struct, frozen=True):
     sizes: list[int]  # files in each bundle
 
     @classmethod
-    def of(cls, bundles: list[Bundle]) -> "Manifest":
+    def of(cls, bundles: list[Bundle]) -> Manifest:
         folders = np.array([_folder(file) for bundle in bundles for file in bundle.files], np.uint32)
         return cls(b"".join(d for bundle in bundles for d in bundle.digests), folders, [len(b.files) for b in bundles])
 

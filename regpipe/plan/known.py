@@ -56,7 +56,7 @@ def read_known(option: str, value: str | list[list[float]] | None) -> Known | No
         table = pq.ParquetFile(pa.BufferReader(data or b"")).read()
         rows, columns = (table[name].cast(pa.string()).to_pylist() for name in needed[:2])
         values, *coefficients = (table[name].cast(pa.float64()).to_numpy() for name in needed[2:])
-    except (pa.ArrowException, OSError, KeyError):
+    except pa.ArrowException, OSError, KeyError:
         raise DataError(f"`{option}`, {place}, is not a Parquet file with the columns {', '.join(needed)}.") from None
     index = {term: position for position, term in enumerate(dict.fromkeys(rows + columns))}
     i, j = (np.array([index[term] for term in terms], int) for terms in (rows, columns))

@@ -30,7 +30,7 @@ class Period:
 def period_of(job: Job, now: datetime) -> Period:
     try:
         zone = UTC if job.timezone == "UTC" else ZoneInfo(job.timezone)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise JobError(f"There is no time zone {job.timezone!r}. Use a name such as 'Europe/Paris'.") from None
     try:
         as_of = datetime.fromisoformat(job.as_of.strip()) if job.as_of else now
@@ -39,7 +39,7 @@ def period_of(job: Job, now: datetime) -> Period:
             return Period(as_of)
         end = datetime.combine(as_of.date(), time(), zone)
         return Period(as_of, end - timedelta(days=job.window_days), end)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise JobError(f"`as_of` is {job.as_of!r}. Write it like 2024-01-31 or 2024-01-31T06:00:00+01:00.") from None
 
 
@@ -51,7 +51,7 @@ class Scope:
     survey: Survey
     condition: Condition | None = None
 
-    def narrowed(self, source: Source, kept: list[File], reason: str) -> "Scope":
+    def narrowed(self, source: Source, kept: list[File], reason: str) -> Scope:
         if not kept:
             count = len(self.files)
             raise DataError(f"There are no rows to fit: {reason} matches none of the {count:,} files. Widen it.")

@@ -25,7 +25,7 @@ def require_ours(out: Location) -> None:
     names = _names(out)
     try:
         ours = {*json.loads((out / SCORED_MARKER).read() or b"")["files"], SCORED_MARKER, SUCCESS}
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         ours = set()
     if foreign := [name for name in names if name not in ours and not _STAGED.fullmatch(name)]:
         raise JobError(f"`out`, {out}, holds {foreign[0]}, which predict did not write. Name a new or empty folder.")

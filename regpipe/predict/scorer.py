@@ -29,7 +29,7 @@ class Counts:
     missing: int = 0
     unseen: int = 0
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
         return Counts(self.rows_read + other.rows_read, self.missing + other.missing, self.unseen + other.unseen)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-Values = Sequence[float | None]
+type Values = Sequence[float | None]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def where(table: pa.Table, **equal: object) -> pa.Table:

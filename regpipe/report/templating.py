@@ -21,7 +21,7 @@ def render(template: str, **values: object) -> str:
 
 
 @cache
-def _environment() -> "jinja2.Environment":
+def _environment() -> jinja2.Environment:
     """It keeps the templates that it has compiled."""
     import jinja2
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import Any
 
-Listener = Callable[[str, float], None]
+type Listener = Callable[[str, float], None]
 """Is told the name of a pass and the share of it that is done."""
 
 listener: ContextVar[Listener | None] = ContextVar("listener", default=None)

@@ -37,7 +37,7 @@ class Values:
     def incomplete(self) -> Array:
         return reduce(np.logical_or, self.missing.values(), np.zeros(self.size, bool))
 
-    def take(self, index: Array) -> "Values":
+    def take(self, index: Array) -> Values:
         numbers = {
             name: values.take(index, out=new_column(len(index)), mode="wrap") for name, values in self.numbers.items()
         }

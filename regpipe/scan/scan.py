@@ -33,7 +33,7 @@ class Scanned:
     passes: int
     stored: frozenset[str]  # what the shelf must keep for the next run
 
-    def after(self, earlier: "Scanned", keeping: frozenset[str] = frozenset()) -> "Scanned":
+    def after(self, earlier: Scanned, keeping: frozenset[str] = frozenset()) -> Scanned:
         """With the cost of an earlier attempt counted in."""
         files_read, passes = max(self.files_read, earlier.files_read), self.passes + earlier.passes
         return replace(self, files_read=files_read, passes=passes, stored=self.stored | keeping)

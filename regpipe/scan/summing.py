@@ -13,7 +13,7 @@ from regpipe.plan.design import Design
 from regpipe.scan.harvest import Sums, merge_sums
 from regpipe.scan.rows import FOLD, RowMaker, is_safe_to_square
 
-Summarise = Callable[[Rows], Sums]
+type Summarise = Callable[[Rows], Sums]
 
 # Merging many small statistics at once is quicker than one by one.
 _PENDING_COUNT, _PENDING_BYTES = 64, 2**24

@@ -129,7 +129,7 @@ class Archive:
                 writing.remove(folder / entry.base_name)
 
     @contextlib.contextmanager
-    def writing_as(self, job: str) -> Iterator["Archive"]:
+    def writing_as(self, job: str) -> Iterator[Archive]:
         on_record = self.check_format()
         with writing.locked(self._state):
             self.claim(job)

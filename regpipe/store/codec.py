@@ -3,7 +3,7 @@
 import json
 import struct
 import zlib
-from typing import Any, TypeVar, get_origin
+from typing import Any, get_origin
 
 import msgspec
 import numpy as np
@@ -15,15 +15,13 @@ FORMAT = 1
 _HEADER = struct.Struct("<4sII")
 _MAGIC = b"RGPP"
 
-T = TypeVar("T")
-
 
 def encode(value: object) -> bytes:
     body = msgspec.msgpack.encode(value, enc_hook=_pack_array)
     return _HEADER.pack(_MAGIC, FORMAT, zlib.crc32(body, FORMAT)) + body
 
 
-def decode(data: bytes | None, type_: type[T], place: object) -> T | None:
+def decode[T](data: bytes | None, type_: type[T], place: object) -> T | None:
     """None if the data is absent or damaged."""
     if data is None or len(data) < _HEADER.size:
         return None

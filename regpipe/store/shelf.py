@@ -3,14 +3,11 @@
 import re
 from collections.abc import Container
 from dataclasses import dataclass
-from typing import TypeVar
 
 from regpipe.data.location import Location
 from regpipe.store import codec, writing
 
 _OWN = re.compile(r"[0-9a-zTZ-]+\.(sums|basis|files)")
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -21,7 +18,7 @@ class Shelf:
     def keys(self) -> set[str]:
         return {entry.base_name for entry in self.folder.entries()}
 
-    def get(self, key: str, type_: type[T]) -> T | None:
+    def get[T](self, key: str, type_: type[T]) -> T | None:
         return codec.decode((self.folder / key).read(), type_, self.folder / key)
 
     def put(self, key: str, value: object) -> None:

@@ -15,7 +15,7 @@ from pyarrow import types
 
 from regpipe.errors import JobError
 
-Value = Any  # an Arrow array or scalar
+type Value = Any  # an Arrow array or scalar
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Condition:
     """`operation` is "column" or "literal", with a `value`, or one of `OPERATIONS`, with arguments."""
 
     operation: str
-    arguments: tuple["Condition", ...] = ()
+    arguments: tuple[Condition, ...] = ()
     value: Any = None
 
     def columns(self) -> Iterator[str]:

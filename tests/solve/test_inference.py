@@ -2,7 +2,6 @@ import warnings
 
 import numpy as np
 import pandas as pd
-import pyfixest
 import pytest
 import statsmodels.formula.api as smf
 
@@ -21,6 +20,7 @@ COVARIANCES = {
 
 
 def feols(formula, data, **options):
+    pyfixest = pytest.importorskip("pyfixest", reason="pyfixest has no build for this Python")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return pyfixest.feols(formula, data, demeaner=pyfixest.MapDemeaner(fixef_tol=1e-13), **options)

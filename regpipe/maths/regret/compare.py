@@ -17,7 +17,7 @@ from regpipe.maths.orthogonalise import least_squares, orthogonalise
 MIN_PARTITIONS_BESIDE_BREAK = 4
 _CHUNK_BYTES = 2**22
 
-Mapper = Callable[[Callable[[slice], Any], list[slice]], Iterable[Any]]
+type Mapper = Callable[[Callable[[slice], Any], list[slice]], Iterable[Any]]
 """`map`, perhaps on threads."""
 
 

@@ -66,7 +66,7 @@ def sum_groupings(layout: Layout, keys: Iterable[tuple[str, ...]]) -> tuple[Grou
     return _groupings([need for key in keys for need in _sum_needs(layout, key)], centred=False)
 
 
-_Need = tuple[tuple[str, ...], list[int], list[int]]  # factors, leads, other columns
+type _Need = tuple[tuple[str, ...], list[int], list[int]]  # factors, leads, other columns
 
 
 def _sum_needs(layout: Layout, key: tuple[str, ...]) -> list[_Need]:
