@@ -40,9 +40,11 @@ def group_references(frame: Frame, statistic: Statistic) -> dict[str, Array]:
         cells = statistic.table(frame.layout.by + block.factors)
         for factor, key in zip(block.factors, cells.keys_of(block.factors)):
             codes, usual = key.codes_in(frame.levels[factor]), frame.references[factor]
-            first = np.full(frame.group_count, len(key.levels))
-            np.minimum.at(first, _groups(frame, cells), np.where(codes == usual, -1, codes))
-            references[factor] = np.where((first < 0) | (first == len(key.levels)), usual, first)
+            order = frame.order_of(factor)
+            preferred = np.concatenate([[usual], order[order != usual], [usual]])
+            first = np.full(frame.group_count, len(order))
+            np.minimum.at(first, _groups(frame, cells), np.argsort(preferred[:-1])[codes])
+            references[factor] = preferred[first]
     return references
 
 

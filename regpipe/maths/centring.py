@@ -49,5 +49,6 @@ def _indicators(frame: Frame, coding: dict[str, bool], before: int) -> Array | N
                 return reduced
             margin = _indicators(frame, {other: coding[other] for other in coding if other != factor}, before)
             if margin is not None:
-                return np.insert(reduced, frame.references[factor], margin - reduced.sum(axis=axis), axis=axis)
+                at = frame.order_of(factor).tolist().index(frame.references[factor])
+                return np.insert(reduced, at, margin - reduced.sum(axis=axis), axis=axis)
     return None

@@ -5,7 +5,7 @@ Position 0 is always the constant, whether or not it is a term. The terms follow
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,7 @@ class Frame:
     levels: dict[str, Array]
     references: dict[str, int]  # the code of each factor's reference level; without one, every level has a column
     groups: Keys = ()
+    orders: dict[str, Array] = field(default_factory=dict)  # a factor's codes, where it has an order of its own
 
     @property
     def group_count(self) -> int:
@@ -69,12 +70,14 @@ class Frame:
             column[span] = -1 if block.column is None else block.column
         return column
 
+    def order_of(self, factor: str) -> Array:
+        """The codes of a factor's levels, in the order of their columns."""
+        return self.orders.get(factor, np.arange(len(self.levels[factor])))
+
     def kept_levels(self, block: Block) -> list[Array]:
         """For each factor, the codes of the levels that have columns."""
-        return [
-            np.delete(np.arange(len(self.levels[factor])), [] if full else self.references.get(factor, []))
-            for factor, full in zip(block.factors, block.full)
-        ]
+        left_out = [-1 if full else self.references.get(factor, -1) for factor, full in zip(block.factors, block.full)]
+        return [order[order != code] for order, code in zip(map(self.order_of, block.factors), left_out)]
 
     def cells(self, block: Block) -> Keys:
         """The labels of each of a block's columns. The first factor varies fastest."""
