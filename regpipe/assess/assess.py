@@ -21,16 +21,20 @@ def assess(plan: Plan, scanned: Scanned, estimate: Estimate) -> Run:
     terms = design.term_names(system.frame)
     tabulator = Tabulator(plan.run_id, plan.run_time, design.responses, system.frame)
     findings, splits = find_regret(plan, scanned, estimate, terms)
-    saved = SavedModel(design, build_model(system, scanned.statistic, estimate.coefficients, estimate.covariance))
+
+    @cache
+    def saved() -> SavedModel:
+        return SavedModel(design, build_model(system, scanned.statistic, estimate.coefficients, estimate.covariance))
+
     ready = {
-        "coefficients": tables.coefficients(tabulator, terms, system, estimate),
+        "coefficients": tables.coefficients(tabulator, design, terms, system, estimate),
         "regret": tables.regret(tabulator, findings),
         "summary": tables.summary(tabulator, plan, scanned, estimate),
     }
     on_demand: dict[str, Callable[[], pa.Table | None]] = {
         "directions": lambda: tables.directions(tabulator, [split() for split in splits]),
         "groups": lambda: tables.groups(tabulator, design) if design.layout.by else None,
-        "effects": lambda: tables.effects(tabulator, saved.model.fitted) if design.layout.absorbed else None,
+        "effects": lambda: tables.effects(tabulator, saved().model.fitted) if design.layout.absorbed else None,
         "path": lambda: tables.path(tabulator, estimate.path) if estimate.path else None,
     }
-    return Run(plan.run_id, cache(lambda name: ready[name] if name in ready else on_demand[name]()), lambda: saved)
+    return Run(plan.run_id, cache(lambda name: ready[name] if name in ready else on_demand[name]()), saved)

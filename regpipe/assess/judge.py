@@ -5,17 +5,18 @@ from dataclasses import asdict, fields
 import numpy as np
 
 from regpipe.assess.notes import Narrator
-from regpipe.maths.arrays import Array
+from regpipe.maths.arrays import ROUNDOFF, Array
 from regpipe.maths.regret.compare import Comparison
 from regpipe.maths.regret.drift import Evidence, find_drift
 from regpipe.maths.statistic import Statistic
 from regpipe.maths.system import System
 
 
-def negligible_loss(system: System) -> Array:
-    """For each response, a mean squared error that rounding alone can give."""
-    found, responses = system.factorisation, slice(system.terms, None)
-    return (100 * found.floor[0, responses] + found.noise[0, responses]) / system.n[0] + 1e-300
+def negligible_loss(system: System, summing_noise: Array) -> Array:
+    """For each response, a mean squared error that rounding alone can give: in the inputs, β and the sums."""
+    inputs = system.factorisation.floor[0, system.terms :]
+    coefficients = (ROUNDOFF * system.fitted_size[0]) ** 2
+    return 100 * (inputs + coefficients) / system.n[0] + summing_noise + 1e-300
 
 
 def judged(

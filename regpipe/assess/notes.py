@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from regpipe.maths import assemble
 from regpipe.maths.arrays import Array, diagonal, outer, ratio
 from regpipe.maths.coordinates import Coordinates
 from regpipe.maths.regret.compare import Comparison
@@ -96,13 +95,8 @@ class Narrator:
 
     def _profile(self, own: Statistic) -> tuple[Array, Array]:
         """The plain terms' means and standard deviations."""
-        if not self.coordinates.basis:
-            cells, terms = own.table(()), len(self._plain)
-            mean = cells.means()
-            variance = diagonal(cells.about(mean))[0, 1 : terms + 1] / cells.weight
-            return mean[0, :terms], np.sqrt(np.maximum(variance, 0))
-        moments = self.coordinates.moments(assemble.gram(self.coordinates.frame, own, self.coordinates.origin))
-        return moments.mean[0, self._plain], np.sqrt(moments.variance[0, self._plain])
+        cells, terms = own.table(()), slice(len(self._plain))
+        return cells.means()[0, terms], np.sqrt(cells.squares()[0, terms] / cells.weight)
 
     @cached_property
     def _usual(self) -> _Usual:

@@ -1,5 +1,6 @@
 """`held_out` and `break`: the model against each partition, and against the best split of them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,11 +52,12 @@ def partition_findings(plan: Plan, scanned: Scanned, estimate: Estimate) -> list
         _central_coordinates(system, statistics),
         Fits(np.empty(0), system.rss, system.rank[:, None]),
     )
-    rounding, stack = negligible_loss(system), np.empty((len(parts), frame.size, frame.size))
+    rounding = negligible_loss(system, system.factorisation.noise[0, system.terms :] / system.n[0])
+    stack = np.empty((len(parts), frame.size, frame.size))
 
     def fill(chunk: slice) -> None:
         for gram, statistic in zip(stack[chunk], statistics[chunk]):
-            gram[:] = assemble.gram(frame, statistic, coordinates.origin)[0]
+            gram[:] = coordinates.gram(statistic)[0]
 
     def refit(others: Array) -> Array:
         assert estimate.refit
@@ -106,8 +108,11 @@ def _pooling_note(extent: Extent) -> list[str]:
 def _central_coordinates(system: System, statistics: list[Statistic]) -> Coordinates:
     """About the median of the partitions' means, which one partition in the wrong unit cannot drag away."""
     filled = [statistic for statistic in statistics if statistic.n]
-    origins = [assemble.central_origin(system.frame, own) for own in filled[:: 1 + len(filled) // _ORIGIN_SAMPLE]]
-    return Coordinates(system.frame, np.median(origins, axis=0), system.coordinates.basis)
+    sample = filled[:: 1 + len(filled) // _ORIGIN_SAMPLE]
+    profiles = [assemble.profile(system.coordinates.wide, statistic) for statistic in sample]
+    means = np.ma.masked_array([own.mean for own in profiles], [own.weight == 0 for own in profiles])
+    median = np.ma.median(means, axis=0)
+    return replace(system.coordinates, centre=np.where(median.mask, system.coordinates.centre, median.data))
 
 
 def _break(

@@ -12,9 +12,10 @@ from regpipe.assess.findings import Finding, Split, not_computed, splitter_of
 from regpipe.assess.judge import judged, negligible_loss
 from regpipe.assess.notes import Narrator
 from regpipe.maths import assemble
-from regpipe.maths.arrays import Array
-from regpipe.maths.coordinates import Coordinates
+from regpipe.maths.arrays import Array, diagonal, ratio
+from regpipe.maths.coordinates import Coordinates, wide_frame
 from regpipe.maths.linear import Linear
+from regpipe.maths.orthogonalise import SUM_NOISE
 from regpipe.maths.regret.compare import Comparison, compare, fit_each, fixed_model_test, with_free_directions
 from regpipe.maths.regret.drift import Evidence
 from regpipe.maths.statistic import Statistic, merge
@@ -25,6 +26,10 @@ from regpipe.solve.saved import read_model
 from regpipe.store.archive import Archive
 
 PEERS = 60
+
+# Past these, the old rows' sums have cancelled against the new ones', or are too noisy beside them for Chow's test.
+_LEAST_OLD_SHARE = 1e-6
+_MOST_NOISE_RATIO = 100
 
 type _Outcome = tuple[Finding, Callable[[], Split] | None]
 
@@ -39,6 +44,7 @@ class _Trial:
     residual: Array  # of the old model
     best_residual: Array  # of the new rows' own fit
     comparison: Comparison
+    rounding: Array  # a negligible loss
 
 
 def previous_finding(plan: Plan, archive: Archive, scanned: Scanned) -> _Outcome:
@@ -53,13 +59,12 @@ def previous_finding(plan: Plan, archive: Archive, scanned: Scanned) -> _Outcome
     if not added or not added.n + added.tally.dropped:
         return not_computed("previous", "; ".join(remarks) or f"No rows were added since run {previous.run_id}."), None
 
-    rounding, partitions = negligible_loss(scanned.system), _new_partitions(plan, previous)
-    trial = _try_out(saved.model.fitted, added, scanned, rounding)
+    trial, partitions = _try_out(saved.model.fitted, added, scanned), _new_partitions(plan, previous)
     frame = trial.coordinates.frame
     names, older = plan.design.names_by_position(frame), _older(scanned, set(partitions))
     narrator = Narrator(trial.coordinates, names, older, trial.whole, plan.job.drift_threshold)
     peers = _peers(plan, archive, previous)
-    columns = judged(trial.comparison, peers, trial.new, trial.residual, [added], narrator, rounding, [remarks])
+    columns = judged(trial.comparison, peers, trial.new, trial.residual, [added], narrator, trial.rounding, [remarks])
     extent = {"partition": partitions[0], "last_partition": partitions[-1], "partitions": len(set(partitions))}
 
     def split() -> Split:
@@ -83,21 +88,31 @@ def _left_out(plan: Plan, previous: Previous) -> list[str]:
     return remarks
 
 
-def _try_out(old: Linear, added: Statistic, scanned: Scanned, rounding: Array) -> _Trial:
+def _try_out(old: Linear, added: Statistic, scanned: Scanned) -> _Trial:
     # With a column for every level, the old coefficients carry over whatever the reference levels were.
     system, n, m = scanned.system, scanned.statistic.n, np.array([added.n])
-    frame = replace(system.frame, references={})
-    coordinates = Coordinates(frame, assemble.central_origin(frame, scanned.statistic), system.coordinates.basis)
-    new, whole = (assemble.gram(frame, statistic, coordinates.origin) for statistic in (added, scanned.statistic))
-    residual, freed = coordinates.residual(old.coefficients_in(frame)), 0
+    frame, preconditioner = replace(system.frame, references={}), system.coordinates.preconditioner
+
+    def about(statistic: Statistic) -> Coordinates:
+        return Coordinates(frame, assemble.profile(wide_frame(frame, preconditioner), statistic).mean, preconditioner)
+
+    # About the new rows' own means, which no fault in the old ones can drag away.
+    overall = about(scanned.statistic)
+    coordinates = about(added) if added.n else overall
+    new, residual, freed = coordinates.gram(added), coordinates.residual(old.coefficients_in(frame)), 0
     if len(unseen := np.flatnonzero(frame.positions_in(replace(old.frame, references={})) < 0)):
         moved, freed = with_free_directions(new[0], residual[0], coordinates.inverse[0][:, unseen])
         residual = moved[None]
-    own, rest = fit_each(frame, new), fit_each(frame, whole - new)
+    rounding = negligible_loss(system, SUM_NOISE * ratio(diagonal(new)[0] @ residual[0] ** 2, m, 0))
+    whole = overall.gram(scanned.statistic)
+    older = whole - overall.gram(added)
+    own, rest = fit_each(frame, new), fit_each(frame, older)
     comparison = compare(new, m, residual, np.array([freed]), own, rest, fit_each(frame, whole), n, rounding)
-    if n - added.n <= rest.rank[0, 0]:  # a window has moved past the old rows, which Chow's test needs
-        comparison = replace(comparison, p_value=fixed_model_test(comparison, own, m, rounding))
-    return _Trial(coordinates, new, whole, residual, own.residual, comparison)
+    intact = (diagonal(older) >= _LEAST_OLD_SHARE * diagonal(whole))[0, frame.plain].all()
+    alike = ratio(rest.rss, n - m - rest.rank) <= _MOST_NOISE_RATIO * (ratio(own.rss, m - own.rank) + rounding)
+    p_value = np.where(intact & alike, comparison.p_value, fixed_model_test(comparison, own, m, rounding))
+    comparison = replace(comparison, p_value=p_value)
+    return _Trial(coordinates, new, coordinates.gram(scanned.statistic), residual, own.residual, comparison, rounding)
 
 
 def _new_partitions(plan: Plan, previous: Previous) -> list[str]:
@@ -122,11 +137,19 @@ def _peers(plan: Plan, archive: Archive, previous: Previous) -> list[Evidence]:
                     rows[row["response"]].append(row)
         if all(len(own) >= PEERS for own in rows.values()):
             break
-    if not all(rows.values()) and (summary := archive.readable_table(previous.run_id, "summary")):
-        # Without peers, the old model's own rows still say what share is usually dropped.
-        counts = summary.select(["n", "n_dropped"]).slice(0, 1).to_pylist()
-        rows = {response: own or counts for response, own in rows.items()}
+    if not all(rows.values()):
+        fitted = _fitted_rows(archive, previous.run_id)
+        rows = {response: own or fitted.get(response, []) for response, own in rows.items()}
     return [
         Evidence(*(np.array([row.get(field.name) for row in own], float) for field in fields(Evidence)))
         for own in rows.values()
     ]
+
+
+def _fitted_rows(archive: Archive, run_id: str) -> dict[str, list[dict[str, Any]]]:
+    """Without peers, the old model's own rows still say what loss is usual, and what share is usually dropped."""
+    summary, regret = (archive.readable_table(run_id, name) for name in ("summary", "regret"))
+    rows = regret.select(["response", "kind", "loss"]).to_pylist() if regret else []
+    losses = {row["response"]: row["loss"] for row in rows if row["kind"] in ("expected", "estimator")}
+    counts = summary.select(["response", "n", "n_dropped"]).to_pylist() if summary else []
+    return {row["response"]: [row | {"loss": losses.get(row["response"])}] for row in counts}

@@ -15,7 +15,7 @@ from regpipe.maths import assemble, inference
 from regpipe.maths.arrays import Array
 from regpipe.maths.estimators.penalised import Path
 from regpipe.maths.linear import Linear
-from regpipe.maths.system import System
+from regpipe.maths.system import System, named_references
 from regpipe.plan.design import Design, level_names
 from regpipe.plan.plan import Plan
 from regpipe.scan.scan import Scanned
@@ -23,27 +23,34 @@ from regpipe.solve.estimate import Estimate
 from regpipe.version import VERSION
 
 
-def coefficients(tabulator: Tabulator, terms: list[str], system: System, estimate: Estimate) -> pa.Table:
+def coefficients(
+    tabulator: Tabulator, design: Design, terms: list[str], system: System, estimate: Estimate
+) -> pa.Table:
     aliased = np.broadcast_to(estimate.aliased, system.aliased.shape)[:, :, None] & (system.n > 0)[:, None, None]
     values = np.where(aliased, np.nan, estimate.coefficients[:, system.frame.terms])
     index = np.arange(len(terms))[:, None]
     columns = {
         "term": Indexed(terms, index),
-        "reference": _references(system),
+        "reference": _references(design, system),
         "estimate": values,
         "aliased": aliased,
     }
-    tests = inference.coefficient_tests(system, values, estimate.covariance) if estimate.covariance else {}
-    return tabulator.table("coefficients", values.shape[:2], columns | tests)
+    if estimate.covariance and estimate.variances is not None:
+        variances = np.where(np.isnan(values), np.nan, estimate.variances)
+        columns |= inference.coefficient_tests(system, values, variances, estimate.covariance.freedom)
+    return tabulator.table("coefficients", values.shape[:2], columns)
 
 
-def _references(system: System) -> Indexed:
+def _references(design: Design, system: System) -> Indexed:
     """For each group and term, the reference levels of the term's categories, joined by colons."""
-    frame = system.frame
+    frame, named = system.frame, named_references(system.frame, design.references)
     names: list[str] = []
     index = np.full((frame.group_count, frame.size, 1), -1)
     for block, span in frame.categorical:
-        if reduced := [factor for factor, full in zip(block.factors, block.full) if not full]:
+        # A term that keeps every level is against the one that `ref` names, wherever that one is aliased.
+        against = (system.by_position(system.aliased[:, :, None])[:, span, 0] & named[span]).any(axis=1)
+        coding = zip(block.factors, block.full)
+        if reduced := [f for f, full in coding if not full or (against.all() and f in design.references)]:
             distinct, which = np.unique([system.references[factor] for factor in reduced], axis=1, return_inverse=True)
             index[:, span] = len(names) + which.reshape(-1, 1, 1)
             names += map(":".join, zip(*(level_names(frame.levels[f][codes]) for f, codes in zip(reduced, distinct))))
@@ -64,16 +71,18 @@ def summary(tabulator: Tabulator, plan: Plan, scanned: Scanned, estimate: Estima
         "condition_number": inference.condition_number(system),
     }
     if system.absorbed:
-        by_group["n_singletons"] = np.bincount(system.absorbed.singletons.group, minlength=groups)
+        by_group["n_singletons"] = np.bincount(system.absorbed.singleton_groups, minlength=groups)
     if covariance and covariance.clusters is not None:
         by_group["n_clusters"] = covariance.clusters
     by_group["n_dropped"] = dropped + by_group.get("n_singletons", 0)
     by_response = inference.explained_shares(system, estimate.rss) | (
         inference.goodness(system, covariance) if covariance else {}
     )
+    by_response = {name: np.where(np.isnan(estimate.rss), np.nan, own) for name, own in by_response.items()}
     if estimate.penalty is not None:
         by_response["penalty"] = estimate.penalty
     files = sum(len(bundle.files) for bundle in plan.bundles)
+    files_read = files if estimate.passes else scanned.files_read
     columns = {
         "job": job.name,
         "model_id": plan.model_id,
@@ -85,14 +94,14 @@ def summary(tabulator: Tabulator, plan: Plan, scanned: Scanned, estimate: Estima
         "estimator": job.estimator,
         "vcov": job.error_kind if covariance else None,
         "status": Indexed(["ok", *estimate.refusals.values()], status[:, None, None]),
-        "files_read": scanned.files_read,
-        "files_reused": files - scanned.files_read,
+        "files_read": files_read,
+        "files_reused": files - files_read,
         "seconds": (datetime.now(UTC) - plan.run_time).total_seconds(),
         "version": VERSION,
         "weights": job.weights,
         "cluster": ", ".join(job.cluster or ()) or None,
         "drift_threshold": job.drift_threshold,
-        "passes": scanned.passes + (covariance is not None and covariance.meat is not None),
+        "passes": scanned.passes + estimate.passes,
         "n_dropped_in_run": tally.dropped + int(np.sum(by_group.get("n_singletons", 0))),
         "dropped_by_column": [{"column": name, "rows": rows} for name, rows in tally.dropped_by_column.items()],
     }

@@ -1,10 +1,12 @@
 """Arithmetic on columns, as written inside `I(...)` and `log(...)`."""
 
 from collections.abc import Callable, Iterator, Mapping
+from fractions import Fraction
 
 import numpy as np
 from msgspec import Struct
 
+from regpipe.maths import exact
 from regpipe.maths.arrays import Array
 
 FUNCTIONS: dict[str, Callable[..., Array]] = {
@@ -23,6 +25,14 @@ _OPERATIONS = FUNCTIONS | {
     "**": np.power,
     "negate": np.negative,
 }
+_EXACT_OPERATIONS: dict[str, Callable[..., exact.Pair]] = {
+    "I": lambda value: value,
+    "+": exact.add,
+    "-": exact.subtract,
+    "*": exact.multiply,
+    "/": exact.divide,
+    "negate": exact.negate,
+}
 
 
 class Expression(Struct, frozen=True):
@@ -38,12 +48,33 @@ class Expression(Struct, frozen=True):
         for argument in self.arguments:
             yield from argument.columns()
 
-    def evaluate(self, columns: Mapping[str, Array]) -> Array:
+    def summed_columns(self) -> Iterator[str]:
+        """The columns that are added or subtracted, which can cancel all the digits that float64 has of them."""
+        if self.operation in ("+", "-"):
+            yield from self.columns()
+        else:
+            yield from (name for argument in self.arguments for name in argument.summed_columns())
+
+    def evaluate(self, columns: Mapping[str, Array], remainders: Mapping[str, Array]) -> Array:
+        """`remainders` has what float64 lacks of some columns."""
         if self.operation == "column":
             return columns[self.text]
         if self.operation == "number":
             return np.array(float(self.text))
-        return _OPERATIONS[self.operation](*(argument.evaluate(columns) for argument in self.arguments))
+        value = _OPERATIONS[self.operation](*(argument.evaluate(columns, remainders) for argument in self.arguments))
+        if self.operation in ("+", "-") and not remainders.keys().isdisjoint(self.columns()):
+            finer = self._evaluate_exactly(columns, remainders)[0]
+            return np.where(np.isfinite(finer), finer, value)
+        return value
+
+    def _evaluate_exactly(self, columns: Mapping[str, Array], remainders: Mapping[str, Array]) -> exact.Pair:
+        if self.operation in _EXACT_OPERATIONS:
+            arguments = (argument._evaluate_exactly(columns, remainders) for argument in self.arguments)
+            return _EXACT_OPERATIONS[self.operation](*arguments)
+        if self.operation == "number" and self.text != "inf":
+            return exact.pair_of(Fraction(self.text))
+        remainder = remainders.get(self.text) if self.operation == "column" else None
+        return self.evaluate(columns, remainders), np.zeros(()) if remainder is None else remainder
 
 
 def product(factors: list[Expression]) -> Expression:

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 type Array = NDArray[Any]
 
 ROUNDOFF = 2.0**-53
+# What stands for no error at all: a little above what a preconditioner's arithmetic leaves.
+NO_ROUNDOFF = 2.0**-66
 
 
 def ratio(numerator: ArrayLike, denominator: ArrayLike, otherwise: float = np.nan) -> Array:
@@ -27,6 +29,14 @@ def outer(left: Array, right: Array) -> Array:
 def quadratic(stack: Array, vectors: Array) -> Array:
     """vᵀMv for each column v of `vectors`, for positive semi-definite M."""
     return np.maximum((vectors * (stack @ vectors)).sum(axis=-2), 0)
+
+
+def per_level(values: Array, group: Array, matrices: Array) -> Array:
+    """Each level's row of values times its group's matrix."""
+    if len(matrices) == 1:
+        return values @ matrices[0]
+    products = (column[:, None] * matrices[group, j] for j, column in enumerate(values.T))
+    return sum(products, np.zeros((len(values), matrices.shape[2])))
 
 
 def products_by_group(left: Array, right: Array, group: Array, groups: int) -> Array:

@@ -1,14 +1,16 @@
 """From a statistic's tables to dense matrices over a frame's columns.
 
-An `origin` (groups × numeric columns) is what the sums are taken about.
+An `origin` (groups × positions) is what the sums are taken about. That of x:g[a] is a value of x.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
 
-from regpipe.maths.arrays import Array
+from regpipe.limits import require_memory
+from regpipe.maths.arrays import Array, ratio
 from regpipe.maths.frame import Frame
 from regpipe.maths.labels import Keys, locate
 from regpipe.maths.layout import Block
@@ -19,18 +21,34 @@ def group_totals(frame: Frame, cells: Cells, values: Array) -> Array:
     return np.bincount(_groups(frame, cells), values, frame.group_count)
 
 
-def central_origin(frame: Frame, statistic: Statistic) -> Array:
-    """Each group's means, for the columns that may be centred, else zero."""
-    origin = np.zeros((frame.group_count, frame.layout.columns))
-    main = statistic.table(frame.layout.by)
-    origin[_groups(frame, main)[:, None], main.grouping.columns] = main.means()
-    for block, _ in frame.categorical:
-        if block.column is not None:
-            cells = statistic.table(frame.layout.by + block.factors)
-            means = cells.means()[:, cells.grouping.columns.index(block.column)]
-            weight = group_totals(frame, cells, cells.weight)
-            origin[:, block.column] = group_totals(frame, cells, cells.weight * means) / np.where(weight, weight, 1)
-    return origin * frame.centrable
+@dataclass(frozen=True)
+class Profile:
+    """Each column over the rows of its own cell, which for a plain column are all. Each array is groups × positions."""
+
+    weight: Array
+    mean: Array
+    squares: Array  # about the mean
+
+    @property
+    def norm(self) -> Array:
+        return np.sqrt(self.squares + self.weight * self.mean**2)
+
+    @property
+    def typical_size(self) -> Array:
+        return ratio(self.norm, np.sqrt(self.weight), 0)
+
+
+def profile(frame: Frame, statistic: Statistic) -> Profile:
+    weight, mean, squares = np.zeros((3, frame.group_count, frame.size))
+    for slot in _slots(frame):
+        cells = statistic.table(frame.layout.by + _factors(slot))
+        positions, entries = _place(frame, cells, slot)
+        kept = np.flatnonzero(positions[:, 0] >= 0)
+        at, own = (_groups(frame, cells)[kept, None], positions[kept]), np.ix_(kept, entries)
+        weight[at] = cells.weight[kept, None]
+        mean[at] = np.insert(cells.means(), 0, 1, axis=1)[own]
+        squares[at] = np.insert(cells.squares(), 0, 0, axis=1)[own]
+    return Profile(weight, mean, squares)
 
 
 def group_references(frame: Frame, statistic: Statistic) -> dict[str, Array]:
@@ -51,7 +69,7 @@ def group_references(frame: Frame, statistic: Statistic) -> dict[str, Array]:
 def gram(frame: Frame, statistic: Statistic, origin: Array) -> Array:
     """Σ w·zzᵀ for each group, z being the frame's columns about the origin."""
     if statistic.tables and not frame.categorical and not frame.groups:
-        return statistic.table(()).about(origin[:, : len(frame.plain)])[:, : frame.size, : frame.size]
+        return statistic.table(()).about(origin[:, frame.plain])[:, : frame.size, : frame.size]
     result = np.zeros((frame.group_count, frame.size, frame.size))
     if not statistic.tables:
         return result
@@ -74,6 +92,9 @@ def gram(frame: Frame, statistic: Statistic, origin: Array) -> Array:
 def totals(frame: Frame, statistic: Statistic, key: tuple[str, ...], origin: Array) -> tuple[Cells, Array]:
     """Σ w·z for each value of the factors in `key`, which include the groups'; and the table of those values."""
     own = statistic.table(key)
+    require_memory(
+        2 * 8 * len(own) * frame.size, f"Summing {frame.size:,} columns for {len(own):,} values of {' × '.join(key)}"
+    )
     result = np.zeros((len(own), frame.size))
     for slot in _slots(frame):
         cells = statistic.table(key + _factors(slot))
@@ -88,16 +109,16 @@ def groups_of(frame: Frame, keys: Keys, size: int) -> Array:
     return np.broadcast_to(frame.group_of(keys), size)
 
 
-type _Slot = tuple[Block, slice] | None  # a categorical block, or the constant with all plain columns
+type _Slot = Block | None  # a categorical block, or the constant with all plain columns
 
 
 def _slots(frame: Frame) -> Iterator[_Slot]:
     yield None
-    yield from frame.categorical
+    yield from (block for block, _ in frame.categorical)
 
 
 def _factors(slot: _Slot) -> tuple[str, ...]:
-    return slot[0].factors if slot else ()
+    return slot.factors if slot else ()
 
 
 def _groups(frame: Frame, cells: Cells) -> Array:
@@ -106,8 +127,14 @@ def _groups(frame: Frame, cells: Cells) -> Array:
 
 def _about(frame: Frame, cells: Cells, origin: Array) -> tuple[Array, Array]:
     group = _groups(frame, cells)
-    own = origin[:, list(cells.grouping.columns)]
-    return group, cells.about(own[group] if frame.groups else own)
+    columns = np.array(cells.grouping.columns, int)
+    own = origin[:, frame.plain[np.minimum(columns, len(frame.plain) - 1)]]
+    multiplied = [block for block in frame.layout.categorical if block.column in cells.grouping.columns]
+    own = own[group] if frame.groups or multiplied else own
+    for block in multiplied:
+        position = frame.positions(block, cells.keys_of(block.factors))
+        own[:, columns == block.column] = origin[group, position][:, None]  # a cell without a column is never read
+    return group, cells.about(own)
 
 
 def _place(frame: Frame, cells: Cells, slot: _Slot) -> tuple[Array, Array]:
@@ -117,6 +144,4 @@ def _place(frame: Frame, cells: Cells, slot: _Slot) -> tuple[Array, Array]:
         positions = np.append(0, frame.plain)
         entries = np.array([0, *(entry[column] for column in range(len(frame.plain)))])
         return np.broadcast_to(positions, (len(cells), len(positions))), entries
-    block, span = slot
-    offset = frame.offsets(block, cells.keys_of(block.factors))
-    return np.where(offset < 0, -1, span.start + offset)[:, None], np.array([entry[block.column]])
+    return frame.positions(slot, cells.keys_of(slot.factors))[:, None], np.array([entry[slot.column]])

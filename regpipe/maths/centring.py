@@ -3,8 +3,8 @@
 Centring x subtracts a multiple of the constant, and centring x:g a multiple of g's indicators. That leaves the model
 as it is only where earlier terms span those.
 
-Take `y ~ g + x:g` with levels a and b, whose columns are 1, g[T.b], x:g[a] and x:g[b]. Centring x on c subtracts
-c·g[T.b] from x:g[b]. The indicator of a is no column, but it is 1 - g[T.b], so x:g[a] loses c·(1 - g[T.b]).
+Take `y ~ g + x:g` with levels a and b, whose columns are 1, g[T.b], x:g[a] and x:g[b]. Centring x:g[b] on its mean c
+subtracts c·g[T.b]. The indicator of a is no column, but it is 1 - g[T.b], so x:g[a] loses a multiple of that.
 In `y ~ x:g` nothing spans the indicators, and x:g is not centred.
 """
 

@@ -1,13 +1,19 @@
-"""The change between the user's columns X and the columns Z that the sums are kept in: Z = X·matrix."""
+"""The change between the user's columns X and the columns Z that the model is solved in: Z = X·matrix.
+
+Z is X centred, with a preconditioner's residuals in the place of the columns that they stand for. The sums have both:
+their *wide* frame is X's, followed by the residuals.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from regpipe.maths import assemble
 from regpipe.maths.arrays import Array, diagonal, outer, ratio
-from regpipe.maths.basis import Basis
 from regpipe.maths.frame import Frame
+from regpipe.maths.preconditioner import Preconditioner
+from regpipe.maths.statistic import Statistic
 
 
 @dataclass(frozen=True)
@@ -27,24 +33,73 @@ class Moments:
         return self.covariance + outer(self.mean, self.mean)
 
 
+def wide_frame(frame: Frame, preconditioner: Preconditioner | None) -> Frame:
+    return frame.widened(preconditioner.count if preconditioner else 0)
+
+
 @dataclass(frozen=True, eq=False)
 class Coordinates:
     frame: Frame
-    origin: Array
-    basis: Basis | None = None
+    centre: Array  # groups × wide positions: a point amid each column's values
+    preconditioner: Preconditioner | None = None
+
+    @cached_property
+    def wide(self) -> Frame:
+        return wide_frame(self.frame, self.preconditioner)
+
+    @cached_property
+    def source(self) -> Array:
+        """The wide position of each column of Z."""
+        source = np.arange(self.frame.size)
+        if self.preconditioner:
+            positions = self.preconditioner.positions_in(self.frame)
+            source[positions[positions >= 0]] = self.frame.size + np.flatnonzero(positions >= 0)
+        return source
+
+    @cached_property
+    def replaced(self) -> Array:
+        """The positions at which Z has a residual."""
+        return np.flatnonzero(self.source >= self.frame.size)
+
+    @cached_property
+    def origin(self) -> Array:
+        """The centre of the columns that may be centred, else zero."""
+        frame, centrable = self.frame, np.zeros(self.wide.size, bool)
+        centrable[: frame.size] = frame.centrable
+        constant = frame.layout.intercept or frame.layout.absorbed
+        centrable[self.source[self.replaced]] = bool(constant)
+        return self.centre * centrable
+
+    @cached_property
+    def unrefined(self) -> Coordinates:
+        """X centred, which is the first columns of the wide frame."""
+        return Coordinates(self.frame, self.centre[:, : self.frame.size]) if self.preconditioner else self
 
     @cached_property
     def matrix(self) -> Array:
-        plain = self.basis.matrix(self.frame) if self.basis else np.eye(self.frame.size)
-        return plain - self.frame.shifts(self.origin)
-
-    @cached_property
-    def _only_shifts(self) -> bool:
-        return not self.basis and not any(indicators[1:].any() for _, indicators in self.frame.centring)
+        """Unit upper triangular, for each group."""
+        matrix = np.eye(self.frame.size) - self.frame.shifts(self.origin)
+        if self.preconditioner:
+            replaced, own = self.replaced, self.source[self.replaced]
+            matrix[:, :, replaced] = self.preconditioner.residuals.coefficients_in(self.frame)[
+                ..., own - self.frame.size
+            ]
+            matrix[:, replaced, replaced] = 1
+            matrix[:, 0, replaced] -= self.origin[:, own]
+        return matrix
 
     @cached_property
     def inverse(self) -> Array:
-        return 2 * np.eye(self.frame.size) - self.matrix if self._only_shifts else np.linalg.inv(self.matrix)
+        # Centring subtracts only indicators, which it leaves as they are.
+        return np.linalg.inv(self.matrix) if len(self.replaced) else 2 * np.eye(self.frame.size) - self.matrix
+
+    def gram(self, statistic: Statistic) -> Array:
+        """Σ w·zzᵀ for each group."""
+        return self.narrowed(assemble.gram(self.wide, statistic, self.origin))
+
+    def narrowed(self, stack: Array) -> Array:
+        """The part of a stack over the wide columns that is over Z."""
+        return stack[:, self.source[:, None], self.source] if self.preconditioner else stack
 
     def residual(self, coefficients: Array) -> Array:
         """y - Xβ as combinations of Z, for coefficients by position: stack × columns × responses."""
@@ -60,4 +115,6 @@ class Coordinates:
 
     def as_users(self, centred: Array) -> Array:
         """A matrix of centred products of Z, as the same for X."""
-        return centred if self._only_shifts else self.inverse.mT @ centred @ self.inverse
+        if len(self.replaced) or any(indicators[1:].any() for _, indicators in self.frame.centring):
+            return self.inverse.mT @ centred @ self.inverse
+        return centred

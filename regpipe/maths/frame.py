@@ -5,7 +5,7 @@ Position 0 is always the constant, whether or not it is a term. The terms follow
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,10 @@ class Frame:
     references: dict[str, int]  # the code of each factor's reference level; without one, every level has a column
     groups: Keys = ()
     orders: dict[str, Array] = field(default_factory=dict)  # a factor's codes, where it has an order of its own
+
+    def widened(self, extra: int) -> Frame:
+        """With more plain columns at the end. Every other column keeps its position."""
+        return replace(self, layout=self.layout.widened(extra)) if extra else self
 
     @property
     def group_count(self) -> int:
@@ -89,6 +93,11 @@ class Frame:
         codes = tuple(key.codes_in(self.levels[factor]) for factor, key in zip(block.factors, keys))
         return self._offset_tables[block][codes]
 
+    def positions(self, block: Block, keys: Keys) -> Array:
+        """The position of each key's column in a block, or -1."""
+        offset = self.offsets(block, keys)
+        return np.where(offset < 0, -1, self.starts[self.layout.blocks.index(block)] + offset)
+
     @cached_property
     def _offset_tables(self) -> dict[Block, Array]:
         """With one more entry along each axis, for the code -1."""
@@ -109,8 +118,7 @@ class Frame:
         position = np.zeros(self.size, np.intp)
         position[self.plain] = other.plain
         for block, span in self.categorical:
-            offset = other.offsets(block, self.cells(block))
-            position[span] = np.where(offset < 0, -1, other.starts[self.layout.blocks.index(block)] + offset)
+            position[span] = other.positions(block, self.cells(block))
         return position
 
     def reference_labels(self) -> Mapping[str, object]:
@@ -121,11 +129,28 @@ class Frame:
         return list(centrings(self))
 
     @cached_property
+    def within_effects(self) -> list[tuple[Block, slice, int]]:
+        """The slopes for each level of an absorbed effect, with that effect's index. Centring moves only the effect."""
+        effects = {(name,): index for index, name in enumerate(self.layout.absorbed)}
+        return [
+            (block, span, effects[block.factors])
+            for block, span in self.categorical
+            if block.column is not None and block.factors in effects and not self._centred_by_columns[span].any()
+        ]
+
+    @cached_property
     def centrable(self) -> Array:
-        """Which numeric columns may be centred."""
-        mask = np.zeros(self.layout.columns, bool)
+        """Which positions may be centred."""
+        mask = self._centred_by_columns.copy()
+        for _, span, _ in self.within_effects:
+            mask[span] = True
+        return mask
+
+    @cached_property
+    def _centred_by_columns(self) -> Array:
+        mask = np.zeros(self.size, bool)
         for positions, _ in self.centring:
-            mask[self.column_at[positions]] = True
+            mask[positions] = True
         return mask
 
     def shifts(self, origin: Array) -> Array:
@@ -133,5 +158,5 @@ class Frame:
         matrix = np.zeros((len(origin), self.size, self.size))
         for positions, indicators in self.centring:
             used = np.flatnonzero(indicators.any(axis=1))
-            matrix[:, used[:, None], positions] = indicators[used] * origin[:, None, self.column_at[positions]]
+            matrix[:, used[:, None], positions] = indicators[used] * origin[:, None, positions]
         return matrix

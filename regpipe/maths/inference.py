@@ -15,20 +15,16 @@ def critical_value(freedom: Array) -> Array:
     return scipy.special.stdtrit(distinct, (1 + CONFIDENCE) / 2)[index]
 
 
-def coefficient_tests(system: System, estimates: Array, covariance: Covariance) -> dict[str, Array]:
-    root = system.root
-    if covariance.meat is None:
-        variance = np.vecdot(root, root)[:, :, None] * covariance.variance[:, None]
-    else:
-        variance = np.moveaxis(np.vecdot(root @ covariance.meat, root), 0, -1)
+def coefficient_tests(system: System, estimates: Array, variance: Array, freedom: Array) -> dict[str, Array]:
     # Two-way clustering can give a negative variance, and so no standard error.
     error = np.sqrt(np.where(system.aliased[:, :, None] | ~(variance >= 0), np.nan, variance))
-    statistic = ratio(estimates, error)
-    margin = critical_value(covariance.freedom)[:, None, None] * error
+    testable = np.where(system.fits_exactly[:, None], np.nan, error)
+    statistic = ratio(estimates, testable)
+    margin = critical_value(freedom)[:, None, None] * testable
     return {
         "std_error": error,
         "statistic": statistic,
-        "p_value": 2 * scipy.special.stdtr(covariance.freedom[:, None, None], -np.abs(statistic)),
+        "p_value": 2 * scipy.special.stdtr(freedom[:, None, None], -np.abs(statistic)),
         "conf_low": estimates - margin,
         "conf_high": estimates + margin,
     }
@@ -37,7 +33,8 @@ def coefficient_tests(system: System, estimates: Array, covariance: Covariance) 
 def explained_shares(system: System, rss: Array) -> dict[str, Array]:
     responses, moments = system.frame.responses, system.moments
     total = moments.variance[:, responses] + (0 if _has_constant(system) else moments.mean[:, responses] ** 2)
-    shares = {"r_squared": 1 - ratio(rss, moments.weight[:, None] * total)}
+    total = moments.weight[:, None] * total if system.frame.layout.blocks or system.absorbed else system.rss
+    shares = {"r_squared": 1 - ratio(rss, total)}
     if system.absorbed:
         shares["within_r_squared"] = 1 - ratio(rss, moments.weight[:, None] * system.within().variance[:, responses])
     return shares
@@ -51,6 +48,7 @@ def goodness(system: System, covariance: Covariance) -> dict[str, Array]:
         n * (np.log(2 * np.pi * np.where(mean_square > 0, mean_square, np.nan)) + 1) - system.log_weights[:, None]
     )
     statistic, tested = _wald(system, covariance)
+    statistic = np.where(system.fits_exactly, np.nan, statistic)
     return {
         "df_residual": n - rank,
         "adj_r_squared": 1 - unexplained * ratio(n - _has_constant(system), n - rank),
@@ -69,13 +67,11 @@ def _has_constant(system: System) -> bool:
 def _wald(system: System, covariance: Covariance) -> tuple[Array, Array]:
     """The F statistic for all slopes being zero, and how many there are."""
     frame, slopes = system.frame, slice(int(system.frame.layout.intercept), system.terms)
-    responses = system.coordinates.inverse[:, frame.terms.start :, frame.responses]
-    if frame.layout.intercept:
-        responses = responses * (np.arange(responses.shape[1]) > 0)[:, None]  # an offset would only add rounding
-    products = system.gram[:, frame.terms, frame.terms.start :] @ responses
-    orthonormal = (system.factorisation.in_basis[:, slopes, : system.terms] @ products) * system.normalisers[
-        :, slopes, None
-    ]
+    orthonormal = system.loadings(frame.responses)[:, slopes]
+    if not _has_constant(system):  # the responses' means are tested too
+        orthonormal += (
+            system.loadings(frame.terms) @ system.coordinates.unrefined.inverse[:, frame.terms, frame.responses]
+        )
     tested = (~system.aliased[:, slopes]).sum(axis=1)[:, None]
     if covariance.meat is None or not tested.any():
         return ratio((orthonormal**2).sum(axis=1), tested * covariance.variance), tested

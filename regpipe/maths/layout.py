@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 
 class Block(Struct, frozen=True):
@@ -32,6 +32,14 @@ class Layout(Struct, frozen=True):
     @classmethod
     def numeric(cls, terms: int, intercept: bool, responses: int = 1, by: tuple[str, ...] = ()) -> Layout:
         return cls(intercept, tuple(Block(column) for column in range(terms)), responses, by)
+
+    def widened(self, extra: int) -> Layout:
+        """With more plain columns after the responses."""
+        blocks = tuple(
+            structs.replace(block, column=block.column + extra) if block.factors and block.column is not None else block
+            for block in self.blocks
+        )
+        return structs.replace(self, blocks=blocks, responses=self.responses + extra)
 
     @property
     def categorical(self) -> tuple[Block, ...]:

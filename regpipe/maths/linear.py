@@ -1,5 +1,6 @@
 """Linear functions of a frame's columns, evaluated on rows without building dummy columns."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +19,9 @@ class Lookup(Struct, frozen=True, eq=False):
     keys: Keys
     values: Array
 
+    def keys_of(self, factors: Iterable[str]) -> Keys:
+        return tuple(self.keys[self.factors.index(factor)] for factor in factors)
+
     def at(self, keys: Keys) -> Array:
         """The values, or zeros for an unknown key."""
         return _take_or_zero(self.values, locate(keys, self.keys))
@@ -29,24 +33,28 @@ class Linear:
     coefficients: Array  # groups × the frame's columns × outputs
     effects: tuple[Lookup, ...] = ()
 
-    def __call__(self, rows: Rows) -> Array:
-        """Outputs × rows. An unknown level adds nothing; rows of an unknown group are the caller's to set aside."""
+    def __call__(self, rows: Rows, indicators: bool = True) -> Array:
+        """Outputs × rows. An unknown level adds nothing, and an unknown group takes the last coefficients.
+
+        Without `indicators`, the constant and the dummies count as zero.
+        """
         frame, coefficients = self.frame, self.coefficients
         group = frame.group_of(rows.keys(frame.layout.by))
         if frame.groups:
-            values = coefficients[group, 0].T.copy()
+            values = coefficients[group, 0].T.copy() if indicators else np.zeros((coefficients.shape[2], rows.size))
             for column, position in zip(rows.columns, frame.plain):
                 if coefficients[:, position].any():
                     values += coefficients[:, position].take(group, axis=0).T * column
         else:
             values = coefficients[0, frame.plain].T @ rows.matrix[: len(frame.plain)]
-            values += coefficients[0, 0, :, None]
+            values += coefficients[0, 0, :, None] * indicators
         for block, span in frame.categorical:
-            offset = frame.offsets(block, rows.keys(block.factors))
-            cell = np.where(offset < 0, -1, group * (span.stop - span.start) + offset)
-            found = _take_or_zero(coefficients[:, span].reshape(-1, len(values)), cell).T
-            values += found if block.column is None else found * rows.columns[block.column]
-        for effect in self.effects:
+            if indicators or block.column is not None:
+                offset = frame.offsets(block, rows.keys(block.factors))
+                cell = np.where(offset < 0, -1, group % len(coefficients) * (span.stop - span.start) + offset)
+                found = _take_or_zero(coefficients[:, span].reshape(-1, len(values)), cell).T
+                values += found if block.column is None else found * rows.columns[block.column]
+        for effect in self.effects if indicators else ():
             values += effect.at(rows.keys(effect.factors)).T
         return values
 
@@ -57,12 +65,23 @@ class Linear:
         return np.where(known, self.coefficients[np.ix_(group, position)], 0)
 
 
+def for_each_row(frame: Frame, rows: Rows, table: Array, otherwise: float) -> Iterator[Array]:
+    """For each numeric column, the entry of a table of groups × positions that applies in each row. It broadcasts.
+
+    `otherwise` is for a row whose level has no column.
+    """
+    group, padded = frame.group_of(rows.keys(frame.layout.by)), np.insert(table, frame.size, otherwise, axis=1)
+    yield from (table[:, position][group] for position in frame.plain)
+    for block in frame.layout.categorical:
+        if block.column is not None:
+            yield padded[group, frame.positions(block, rows.keys(block.factors))]
+
+
 def shifted(frame: Frame, rows: Rows, origin: Array) -> Rows:
-    """The rows less their groups' origins."""
-    group = frame.group_of(rows.keys(frame.layout.by))
+    """The rows less their origins."""
     matrix = np.empty((len(rows.columns), rows.size))
-    for column, centres, target in zip(rows.columns, origin.T, matrix):
-        np.subtract(column, centres[group], out=target)
+    for column, centre, target in zip(rows.columns, for_each_row(frame, rows, origin, 0), matrix):
+        np.subtract(column, centre, out=target)
     return replace(rows, columns=matrix)
 
 

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regpipe.maths.arrays import Array, ratio
+from regpipe.maths.arrays import Array, per_level, ratio
 from regpipe.maths.inference import critical_value
 from regpipe.maths.labels import locate
 from regpipe.maths.linear import Linear, Lookup
 from regpipe.maths.rows import Rows
 from regpipe.maths.sandwich import Covariance
 from regpipe.maths.statistic import Statistic
-from regpipe.maths.system import System, per_level
+from regpipe.maths.system import System
+from regpipe.maths.undetermined import undetermined
 
 _VALUES_AT_ONCE = 2**22
 
@@ -28,12 +29,15 @@ class Model:
     seen: tuple[Lookup, ...]  # the groups, cells and levels that had rows
     second_moment: Array  # groups × columns × columns: Σ w·xxᵀ/n, responses included
     uncertainty: Uncertainty | None
+    undetermined: Linear | None = None  # for least squares: beyond ±1 in a row that the fit says nothing about
 
     def predict(self, rows: Rows) -> Array:
         """Responses × rows, with NaN for a row that the model has seen nothing like."""
         values = self.fitted(rows)
         for cells in self.seen:
             values[:, locate(rows.keys(cells.factors), cells.keys) < 0] = np.nan
+        if self.undetermined and self.undetermined.coefficients.size:
+            values[:, ~(np.abs(self.undetermined(rows)) <= 1).all(axis=0)] = np.nan
         return values
 
     def margins(self, rows: Rows) -> Array:
@@ -67,19 +71,19 @@ def build_model(system: System, statistic: Statistic, coefficients: Array, covar
     moments = system.within()
     second_moment = moments.second() * ratio(moments.weight, system.n)[:, None, None]
     uncertainty = Uncertainty(system.root, covariance) if covariance and not system.absorbed else None
-    return Model(Linear(frame, coefficients, effects), seen + effects, second_moment, uncertainty)
+    fitted = Linear(frame, coefficients, effects)
+    return Model(fitted, seen + effects, second_moment, uncertainty, undetermined(system) if covariance else None)
 
 
 def _effects(system: System, coefficients: Array) -> tuple[Lookup, ...]:
     """Of the levels that count. The first effect takes the constant, and the others are zero at their first level."""
     if not system.absorbed:
         return ()
-    panel, remaining = system.absorbed.panel, system.absorbed.singletons.remaining
-    residual = system.coordinates.residual(coefficients)
-    values, constant = system.effects_in(residual), residual[:, 0].copy()
+    panel, residual = system.absorbed.panel, system.residual(coefficients)
+    values, constant = system.absorbed.effects_in(residual), -(system.coordinates.matrix[:, :1] @ residual)[:, 0]
     lookups = []
     for effect in reversed(range(len(panel.tables))):
-        cells, kept = panel.tables[effect], np.flatnonzero(remaining[effect])
+        cells, kept = panel.tables[effect], np.flatnonzero(panel.count[panel.spans[effect]])
         own, group = values[panel.spans[effect]][kept], panel.group[panel.spans[effect]][kept]
         base = -constant
         if effect:

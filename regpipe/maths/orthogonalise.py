@@ -12,9 +12,9 @@ SUM_NOISE = 1e-12
 
 @dataclass(frozen=True)
 class Tolerance:
-    """A column is explained when its residual is within either of these. Each is groups × columns."""
+    """Each is groups × columns."""
 
-    negligible: Array  # a sum of squares
+    left_out: Array  # whatever its residual
     rounding: Array  # the norm of the rounding error in the column as it was stored
 
 
@@ -27,7 +27,11 @@ class Orthogonal:
     squares: Array  # its sum of squares
     aliased: Array
     noise: Array  # below which `squares` means nothing
-    floor: Array  # below which the column is truly explained
+    floor: Array  # below which the column is explained to within the rounding of the inputs
+
+    def reordered(self, order: Array) -> Orthogonal:
+        matrices = (own[:, order[:, None], order] for own in (self.in_basis, self.in_terms))
+        return Orthogonal(*matrices, *(own[:, order] for own in (self.squares, self.aliased, self.noise, self.floor)))
 
 
 def orthogonalise(
@@ -57,7 +61,7 @@ def orthogonalise(
         noise[:, j] = SUM_NOISE * np.vecdot(weights * weights, scale[:, : j + 1])
         if tolerance:
             rounding = np.vecdot(np.abs(in_terms[:, j, : j + 1]), tolerance.rounding[:, : j + 1])
-            floor[:, j] = np.maximum(rounding**2, tolerance.negligible[:, j])
+            floor[:, j] = np.where(tolerance.left_out[:, j], np.inf, rounding**2)
         aliased[:, j] = squares[:, j] <= np.maximum(noise[:, j], floor[:, j])
         inverse[:, j] = ratio(~aliased[:, j], squares[:, j], 0)
 

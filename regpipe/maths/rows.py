@@ -1,7 +1,7 @@
 """A batch of rows, as the mathematics sees it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,6 +15,7 @@ class Rows:
     columns: Sequence[Array] | Array
     labels: Mapping[str, Labels]
     weights: Array | None = None
+    remainders: Mapping[int, Array] = field(default_factory=dict)  # what rounding to float64 took from some columns
 
     @property
     def matrix(self) -> Array:
@@ -24,10 +25,11 @@ class Rows:
     def keys(self, factors: Iterable[str]) -> Keys:
         return tuple(self.labels[factor] for factor in factors)
 
-    def take(self, index: Array) -> Rows:
+    def take(self, index: Array | slice) -> Rows:
         return Rows(
-            len(index),
+            len(range(self.size)[index] if isinstance(index, slice) else index),
             [column[index] for column in self.columns],
             {factor: labels.take(index) for factor, labels in self.labels.items()},
             None if self.weights is None else self.weights[index],
+            {column: values[index] for column, values in self.remainders.items()},
         )

@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from regpipe.maths import assemble
-from regpipe.maths.arrays import Array, products_by_group, ratio
+from regpipe.maths.absorb.rank import rank_of
+from regpipe.maths.arrays import Array, diagonal, per_level, products_by_group, ratio
 from regpipe.maths.frame import Frame
 from regpipe.maths.labels import Labels
 from regpipe.maths.layout import Layout
-from regpipe.maths.linear import Linear, shifted
+from regpipe.maths.linear import Linear, Lookup, shifted
 from regpipe.maths.rows import Rows
 from regpipe.maths.statistic import Grouping, Statistic, accumulate, gram_groupings, sum_groupings
 from regpipe.maths.system import System
@@ -26,6 +27,12 @@ class Covariance:
     meat: Array | None = None  # responses × groups × terms × terms; none stands for σ̂² times the identity
     clusters: Array | None = None
 
+    def of_coefficients(self, root: Array) -> Array:
+        """Each coefficient's variance: groups × terms × responses."""
+        if self.meat is None:
+            return np.vecdot(root, root)[:, :, None] * self.variance[:, None]
+        return np.moveaxis(np.vecdot(root @ self.meat, root), 0, -1)
+
 
 def iid(system: System) -> Covariance:
     freedom = system.n - system.rank
@@ -33,29 +40,58 @@ def iid(system: System) -> Covariance:
 
 
 @dataclass(frozen=True)
+class Meat:
+    """Σ ssᵀ over the rows or the clusters, s being the sum of w·e·z, times the small-sample factor."""
+
+    products: Array  # responses × groups × columns × columns
+    squares: Array  # its diagonal before two-way clustering subtracts anything
+    clusters: Array | None
+
+    def covariance(self, system: System) -> Covariance:
+        plain, orthonormal = iid(system), system.orthonormal
+        freedom = plain.freedom if self.clusters is None else self.clusters - 1
+        return Covariance(plain.variance, freedom, orthonormal @ self.products @ orthonormal.mT, self.clusters)
+
+    def magnitudes(self, system: System) -> Array:
+        """What each coefficient's variance would be if nothing cancelled in it: groups × terms × responses."""
+        return system.root**2 @ (system.orthonormal**2 @ np.moveaxis(self.squares, 0, -1))
+
+
+@dataclass(frozen=True)
 class Scores:
     """What the second pass does to a batch. It gives a statistic for each response, and one on nesting."""
 
-    frame: Frame
+    frame: Frame  # the wide one
     origin: Array
-    demeaned: Linear | None  # with absorbed effects: every column less its effects, NaN for a singleton
-    residuals: Linear
+    outputs: Linear  # any columns that must be computed, then the residuals; NaN for a singleton
+    scored: Frame  # of what is summed: the frame itself, or the outputs
+    positions: Array  # in that, of the columns whose scores are wanted
     clusters: tuple[str, ...]
 
     @classmethod
-    def of(cls, system: System, clusters: tuple[str, ...]) -> Scores:
-        frame, demeaned = system.frame, None
-        scored = frame
-        if absorbed := system.absorbed:
-            layout = frame.layout
-            scored = Frame(
-                Layout.numeric(frame.starts[-1] - 1, False, layout.responses, layout.by), {}, {}, frame.groups
-            )
-            lone = np.concatenate(absorbed.singletons.remaining) == 0
-            effects = absorbed.panel.lookups(np.where(lone[:, None], np.nan, -absorbed.effects[:, 1:]))
-            demeaned = Linear(frame, np.tile(np.eye(frame.size)[:, 1:], (frame.group_count, 1, 1)), effects)
-        residuals = Linear(scored, system.by_position(system.factorisation.in_basis[:, system.terms :].mT))
-        return cls(frame, system.coordinates.origin, demeaned, residuals, clusters)
+    def of(cls, system: System, clusters: tuple[str, ...], combinations: Array | None = None) -> Scores:
+        """For Z's terms, or for some combinations of them: groups × terms × combinations."""
+        coordinates, frame, absorbed = system.coordinates, system.frame, system.absorbed
+        wide, outputs = coordinates.wide, system.residual()
+        scored, positions = wide, coordinates.source[frame.terms]
+        if combinations is None and absorbed:  # a column less its effects is no column of the frame
+            combinations = np.broadcast_to(np.eye(system.terms), (frame.group_count, system.terms, system.terms))
+        if combinations is not None:
+            outputs = np.concatenate([system.by_position(combinations), outputs], axis=2)
+            layout = Layout.numeric(combinations.shape[2], False, frame.layout.responses, frame.layout.by)
+            scored, positions = Frame(layout, {}, {}, frame.groups), 1 + np.arange(combinations.shape[2])
+        coefficients = np.zeros((frame.group_count, wide.size, outputs.shape[2]))
+        coefficients[:, coordinates.source] = outputs
+        effects: tuple[Lookup, ...] = ()
+        if absorbed:
+            values = per_level(absorbed.effects, absorbed.panel.group, -coefficients)
+            effects = absorbed.panel.lookups(np.where(absorbed.panel.count[:, None] > 0, values, np.nan))
+        return cls(wide, coordinates.origin, Linear(wide, coefficients, effects), scored, positions, clusters)
+
+    @property
+    def _responses(self) -> int:
+        computed = 0 if self.scored is self.frame else len(self.positions)
+        return self.outputs.coefficients.shape[2] - computed
 
     @cached_property
     def _ways(self) -> list[tuple[str, ...]]:
@@ -65,23 +101,27 @@ class Scores:
 
     @cached_property
     def _groupings(self) -> tuple[Grouping, ...]:
-        layout = self.residuals.frame.layout
-        return sum_groupings(layout, self._ways) if self.clusters else gram_groupings(layout)
+        layout = self.scored.layout
+        return sum_groupings(layout, self._ways) if self.clusters else gram_groupings(layout, centred=False)
 
     @property
     def _maybe_nested(self) -> list[str]:
         return [effect for effect in self.frame.layout.absorbed if self.clusters and effect not in self.clusters]
 
     def __call__(self, rows: Rows) -> tuple[Statistic, ...]:
-        rows = shifted(self.frame, rows, self.origin) if rows.size else rows
-        if self.demeaned and rows.size:
-            rows = replace(rows, columns=self.demeaned(rows))
-            if (lone := np.isnan(rows.columns[0])).any():
-                rows = rows.take(np.flatnonzero(~lone))
+        nothing = (Statistic(),) * (self._responses + 1)
         if not rows.size:
-            return (Statistic(),) * (self.frame.layout.responses + 1)
+            return nothing
+        rows = shifted(self.frame, rows, self.origin)
+        outputs = self.outputs(rows)
+        if self.scored is not self.frame:
+            rows = replace(rows, columns=outputs)
+        if self.outputs.effects and (lone := np.isnan(outputs[0])).any():
+            rows, outputs = rows.take(np.flatnonzero(~lone)), outputs[-self._responses :, ~lone]
+        if not rows.size:
+            return nothing
         statistics = []
-        for residual in self.residuals(rows):
+        for residual in outputs[-self._responses :]:
             score = residual if rows.weights is None else residual * rows.weights
             weighted = replace(rows, weights=score if self.clusters else score * score)
             statistics.append(Statistic(tuple(accumulate(grouping, weighted) for grouping in self._groupings)))
@@ -96,38 +136,42 @@ class Scores:
         keys = [tuple(dict.fromkeys((*self.frame.layout.by, effect))) for effect in self._maybe_nested]
         return Statistic(tuple(accumulate(Grouping(key, columns, len(columns)), marks) for key in keys))
 
-    def covariance(self, system: System, statistics: tuple[Statistic, ...]) -> Covariance:
-        frame, terms = self.residuals.frame, system.frame.terms
-        zero = np.zeros((frame.group_count, frame.layout.columns))
-        plain = iid(system)
-        meats, counts = [], []
-        for statistic in statistics[:-1]:
-            meat = 0.0 if self.clusters else assemble.gram(frame, statistic, zero)
-            for way, sign in zip(self._ways, (1, 1, -1)):
+    def meat(self, system: System, statistics: tuple[Statistic, ...]) -> Meat:
+        frame, wanted = self.scored, (slice(None), self.positions[:, None], self.positions)
+        zero, freedom = np.zeros((frame.group_count, frame.size)), system.n - system.rank
+        if not self.clusters:
+            products = np.stack([assemble.gram(frame, statistic, zero)[wanted] for statistic in statistics[:-1]])
+            products *= ratio(system.n, freedom)[:, None, None]
+            return Meat(products, diagonal(products), None)
+        ways, counts = [], []
+        for way in self._ways:
+            own = []
+            for statistic in statistics[:-1]:
                 cells, sums = assemble.totals(frame, statistic, way, zero)
                 group = assemble.groups_of(frame, cells.keys_of(frame.layout.by), len(cells))
-                meat = meat + sign * products_by_group(sums, sums, group, frame.group_count)
-                counts.append(np.bincount(group, minlength=frame.group_count))
-            meats.append(np.asarray(meat)[:, terms, terms])
-        orthonormal = system.factorisation.in_basis[:, : system.terms, : system.terms] * system.normalisers[:, :, None]
-        meat = orthonormal @ np.stack(meats) @ orthonormal.mT
-        if not self.clusters:
-            return replace(plain, meat=meat * ratio(system.n, plain.freedom)[:, None, None])
-        clusters = np.min(counts, axis=0)
-        rank = system.rank - self._nested_levels(system, statistics[-1])
-        factor = ratio(clusters, clusters - 1) * ratio(system.n - 1, (system.n - rank) * (plain.freedom > 0))
-        return Covariance(plain.variance, clusters - 1, meat * factor[:, None, None], clusters)
+                own.append(products_by_group(sums, sums, group, frame.group_count)[wanted])
+            ways.append(np.stack(own))
+            counts.append(np.bincount(group, minlength=frame.group_count))
+        clusters, rank = np.min(counts, axis=0), system.rank - self._nested_rank(system, statistics[-1])
+        factor = ratio(clusters, clusters - 1) * ratio(system.n - 1, (system.n - rank) * (freedom > 0))
+        both = np.stack(ways) * factor[:, None, None]
+        return Meat(both[:2].sum(axis=0) - both[2:].sum(axis=0), diagonal(both).sum(axis=0), clusters)
 
-    def _nested_levels(self, system: System, nesting: Statistic) -> Array:
-        total = np.zeros(self.frame.group_count)
-        for effect, levels in zip(self.frame.layout.absorbed, system.absorbed.levels() if system.absorbed else []):
-            nested = np.array(True)
+    def _nested_rank(self, system: System, nesting: Statistic) -> Array:
+        """The rank of the effects that are nested in the clusters, taken together, less the constant."""
+        rank = np.zeros(self.frame.group_count, int)
+        if not (absorbed := system.absorbed):
+            return rank
+        nested = np.ones((len(rank), len(self.frame.layout.absorbed)), bool)
+        for index, effect in enumerate(self.frame.layout.absorbed):
             if effect in self._maybe_nested:
                 cells = nesting.table((*self.frame.layout.by, effect))
-                spreads = [cells.sums[:, j, j] for j in range(1, len(self.clusters) + 1)]
-                nested = np.any([assemble.group_totals(self.frame, cells, spread) == 0 for spread in spreads], axis=0)
-            total += nested * (levels - 1)
-        return total
+                spreads = [assemble.group_totals(self.frame, cells, own) for own in diagonal(cells.sums).T[1:]]
+                nested[:, index] = np.equal(spreads, 0).any(axis=0)
+        for chosen in np.unique(nested[nested.any(axis=1)], axis=0):
+            own = absorbed.rank if chosen.all() else rank_of(absorbed.panel, np.flatnonzero(chosen).tolist())
+            rank += (nested == chosen).all(axis=1) * (own - 1)
+        return rank
 
 
 def _marks(labels: Labels) -> Array:

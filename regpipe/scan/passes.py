@@ -10,7 +10,7 @@ from regpipe.data.files import require_unchanged
 from regpipe.data.parquet import MANY_COLUMNS
 from regpipe.data.survey import absence
 from regpipe.errors import DataError, TransientError
-from regpipe.maths.basis import Basis
+from regpipe.maths.preconditioner import Preconditioner
 from regpipe.plan.bundles import Extent, digest
 from regpipe.plan.design import Design
 from regpipe.plan.plan import Plan
@@ -40,11 +40,11 @@ class Pass:
     keys: frozenset[str]  # of the bundles on the shelf
 
 
-def first_pass(plan: Plan, runner: Runner, basis: Basis | None) -> Pass:
+def first_pass(plan: Plan, runner: Runner, preconditioner: Preconditioner | None) -> Pass:
     previous = plan.previous
     if previous and not plan.design.layout.pooled:
         previous = replace(previous, added=frozenset())  # such a model has no `previous` regret to feed
-    scan_id = digest(plan.scan_id, basis and codec.encode(basis))
+    scan_id = digest(plan.scan_id, preconditioner and codec.encode(preconditioner))
     reuse = Reuse(scan_id, plan.shelf.keys() if plan.shelf else set(), previous)
     splits = [reuse.split(bundle) for bundle in plan.bundles]
     cutter = Cutter([file for split in splits for own in split if isinstance(own, Unread) for file in own.files])
@@ -55,22 +55,25 @@ def first_pass(plan: Plan, runner: Runner, basis: Basis | None) -> Pass:
             i for own in split for i in ([own] if isinstance(own, Stored) else cutter.pieces(own.files, own.added))
         ]
         works.append(Work(bundle.extent, items, None if isinstance(split[0], Stored) and split[0].key == key else key))
-    maker = replace(_row_maker(plan), unused_labels=_text_clusters(plan.design))
-    summer = Summer(maker, basis, FirstPass(plan.design, plan.row_folds), _batch_rows(plan))
-    harvest, total = _compute(plan, runner, "Refining" if basis else "Scanning", summer, works, cutter)
+    maker = replace(_row_maker(plan, preconditioner), unused_labels=_text_clusters(plan.design))
+    extra = preconditioner.count if preconditioner else 0
+    summer = Summer(maker, preconditioner, FirstPass(plan.design, plan.row_folds, extra), _batch_rows(plan, extra))
+    harvest, total = _compute(plan, runner, "Refining" if preconditioner else "Scanning", summer, works, cutter)
     return Pass(harvest, total, len(cutter.files) + harvest.files_reread, frozenset(filter(None, keys)))
 
 
-def second_pass(plan: Plan, runner: Runner, basis: Basis | None, summarise: Summarise) -> Sums:
+def second_pass(plan: Plan, runner: Runner, preconditioner: Preconditioner | None, summarise: Summarise) -> Sums:
     """Of all the files, since its statistics depend on the coefficients."""
     cutter = Cutter(plan.files)
     work = Work(Extent("", "", 1), list(cutter.pieces(cutter.files)))
-    summer = Summer(_row_maker(plan), basis, summarise, _batch_rows(plan) // 2)  # it copies every column
+    rows = _batch_rows(plan, preconditioner.count if preconditioner else 0) // 2  # it copies every column
+    summer = Summer(_row_maker(plan, preconditioner), preconditioner, summarise, rows)
     return _compute(plan, runner, "Standard errors", summer, [work], cutter)[1]
 
 
-def _row_maker(plan: Plan) -> RowMaker:
-    return RowMaker(plan.design, plan.condition, plan.job.missing == "error", plan.row_folds)
+def _row_maker(plan: Plan, preconditioner: Preconditioner | None) -> RowMaker:
+    refuse_missing, exact = plan.job.missing == "error", preconditioner is not None
+    return RowMaker(plan.design, plan.condition, refuse_missing, plan.row_folds, exact=exact)
 
 
 def _text_clusters(design: Design) -> frozenset[str]:
@@ -122,10 +125,10 @@ def _add_tasks(graph: Graph, recipe: TaskRef, works: list[Work], target: float) 
         yield reading(small)
 
 
-def _batch_rows(plan: Plan) -> int:
+def _batch_rows(plan: Plan, extra_columns: int) -> int:
     design = plan.design
     values = _BATCH_VALUES if design.layout.pooled and not design.cluster else _GROUPED_BATCH_VALUES
-    columns = max(len(plan.selection.columns), design.layout.columns, 8) + len(design.layout.factors)
+    columns = max(len(plan.selection.columns), design.layout.columns, 8) + len(design.layout.factors) + extra_columns
     rows = values // columns
     if columns > MANY_COLUMNS:  # their page buffers take most of the memory, but Python's work for each must stay small
         rows = max(rows // 4, min(2**14, 2**24 // columns))

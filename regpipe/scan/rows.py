@@ -1,16 +1,19 @@
 """From an Arrow batch to the rows of the model: filter, convert, drop what is missing, compute the terms."""
 
+import zlib
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from regpipe.data.batches import Batch
 from regpipe.data.parquet import reading
-from regpipe.data.types import may_round, new_column, nulls_of, roundoff_of, to_labels, to_numbers, value_type
+from regpipe.data.remainders import may_have_remainders, remainders
+from regpipe.data.types import new_column, nulls_of, roundoff_of, to_labels, to_numbers, value_type
 from regpipe.errors import DataError
-from regpipe.maths.arrays import ROUNDOFF, Array
+from regpipe.maths.arrays import NO_ROUNDOFF, Array
 from regpipe.maths.labels import Labels
 from regpipe.maths.rows import Rows
 from regpipe.maths.statistic import Cells, Grouping, Statistic, Tally, accumulate
@@ -33,6 +36,7 @@ class Values:
     labels: dict[str, Labels]
     missing: dict[str, Array]
     suspect: set[str]  # columns that may hold an infinity
+    remainders: dict[str, Array]  # what float64 lacks of some numbers
 
     def incomplete(self) -> Array:
         return reduce(np.logical_or, self.missing.values(), np.zeros(self.size, bool))
@@ -41,7 +45,8 @@ class Values:
         numbers = {
             name: values.take(index, out=new_column(len(index)), mode="wrap") for name, values in self.numbers.items()
         }
-        return Values(len(index), numbers, {n: own.take(index) for n, own in self.labels.items()}, {}, self.suspect)
+        labels = {name: own.take(index) for name, own in self.labels.items()}
+        return Values(len(index), numbers, labels, {}, self.suspect, {n: r[index] for n, r in self.remainders.items()})
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,12 @@ class RowMaker:
     refuse_missing: bool = False
     folds: int = 1
     unused_labels: frozenset[str] = frozenset()  # of which only the nulls matter in this pass
+    exact: bool = False  # whether the rows need their remainders
+
+    @cached_property
+    def _finely_read(self) -> set[str]:
+        summed = {name for numeric in self.design.numerics for name in numeric.summed_columns()}
+        return set(self._names[0]) if self.exact else summed
 
     @cached_property
     def _names(self) -> tuple[list[str], list[str]]:
@@ -87,14 +98,21 @@ class RowMaker:
         suspect = {name for name, values in searched.items() if not is_safe_to_square(values)}
         missing |= {name: np.isnan(numbers[name]) | missing.get(name, False) for name in searched if name in suspect}
         missing = {name: missing[name] for name in columns if name in missing}
-        return Values(size, numbers, labels, missing, suspect)
+        fine = [
+            name for name in self._finely_read if may_have_remainders(value_type(columns[name].type), numbers[name])
+        ]
+        return Values(size, numbers, labels, missing, suspect, {n: remainders(columns[n], numbers[n]) for n in fine})
 
     def rows(self, values: Values) -> Rows:
-        columns = [numeric.evaluate(values.numbers) for numeric in self.design.numerics]
+        numerics, weights = self.design.numerics, self.design.weights
+        columns = [numeric.evaluate(values.numbers, values.remainders) for numeric in numerics]
         columns = [column if column.ndim else np.full(values.size, column) for column in columns]
-        return Rows(
-            values.size, columns, values.labels, values.numbers[self.design.weights] if self.design.weights else None
-        )
+        fine = {
+            index: values.remainders[numeric.text]
+            for index, numeric in enumerate(numerics if self.exact else ())
+            if numeric.operation == "column" and numeric.text in values.remainders
+        }
+        return Rows(values.size, columns, values.labels, values.numbers[weights] if weights else None, fine)
 
     def _make(self, batch: Batch, trusting: bool) -> tuple[Rows, Statistic]:
         columns, size = batch.columns, batch.rows
@@ -125,9 +143,8 @@ class RowMaker:
         for numeric, column in zip(self.design.numerics, rows.columns):
             if (numeric.operation != "column" or numeric.text in values.suspect) and not is_safe_to_square(column):
                 raise _BadValueError(_why_unsafe(numeric.text, column))
-        tally = Tally(
-            batch.rows - size, size - complete, complete - rows.size, counts, *self._facts(columns, values, rows)
-        )
+        facts = self._facts(columns, values, rows) if rows.size else {}
+        tally = Tally(batch.rows - size, size - complete, complete - rows.size, counts, **facts)
         return rows, Statistic(dropped=dropped, tally=tally)
 
     def _with_weight(self, values: Values) -> Values:
@@ -147,20 +164,23 @@ class RowMaker:
         rows = Rows(values.size, [], {name: values.labels[name] for name in by}).take(index)
         return (accumulate(Grouping(by), rows),) if rows.size else ()
 
-    def _facts(
-        self, columns: dict[str, pa.Array], values: Values, rows: Rows
-    ) -> tuple[dict[str, tuple[float, float]], dict[str, float]]:
-        """The range of each response and each column that float64 may blur; the precision of each narrow float."""
-        if not rows.size:
-            return {}, {}
+    def _facts(self, columns: dict[str, pa.Array], values: Values, rows: Rows) -> dict[str, Any]:
+        """What the tally keeps of the rows that count."""
         layout = self.design.layout
-        unusual = {
+        responses = zip(self.design.responses, rows.columns[layout.plain - layout.responses :])
+        types = {
             name: value_type(columns[name].type) for name in self._names[0] if type(columns[name]) is not pa.DoubleArray
         }
-        ranged = dict(zip(self.design.responses, rows.columns[layout.plain - layout.responses :]))
-        ranged |= {name: values.numbers[name] for name, type_ in unusual.items() if may_round(type_)}
-        roundoff = {name: unit for name, type_ in unusual.items() if (unit := roundoff_of(type_)) > ROUNDOFF}
-        return {name: (float(own.min()), float(own.max())) for name, own in ranged.items()}, roundoff
+        return {
+            "ranges": {name: (float(own.min()), float(own.max())) for name, own in responses},
+            "roundoff": {name: _stored_roundoff(type_) for name, type_ in types.items()},
+            "converted": frozenset(name for name in types if may_have_remainders(types[name], values.numbers[name])),
+            "least_weight": 1.0 if rows.weights is None else float(rows.weights.min()),
+        }
+
+
+def _stored_roundoff(type_: pa.DataType) -> float:
+    return roundoff_of(type_) if pa.types.is_floating(type_) else NO_ROUNDOFF
 
 
 def is_safe_to_square(values: Array) -> bool:
@@ -177,9 +197,14 @@ def _why_unsafe(name: str, values: Array) -> str:
 
 
 def _folds(batch: Batch, folds: int) -> Array:
-    """By the row's number in its file, in golden-ratio steps: evenly, and in step with no cycle in the data."""
+    """By the row's number in its file, in golden-ratio steps: evenly, and in step with no cycle in the data.
+
+    Each file starts at a fold of its own, or a group that has the same row of every file would fill only one.
+    """
     number = np.concatenate([np.arange(span.start, span.start + span.rows) for span in batch.spans])
-    return (number * 0.6180339887498949 % 1 * folds).astype(np.int8)
+    firsts = [zlib.crc32(span.file.name.encode(errors="surrogateescape")) % folds for span in batch.spans]
+    first = np.repeat(np.array(firsts, np.int8), [span.rows for span in batch.spans])
+    return ((number * 0.6180339887498949 % 1 * folds).astype(np.int8) + first) % folds
 
 
 def _filterable(array: pa.Array) -> pa.Array:

@@ -1,26 +1,26 @@
 """Scan until the sums are accurate. Most data takes one pass."""
 
-import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from regpipe.errors import DataError
+from regpipe.maths import assemble
 from regpipe.maths.arrays import ROUNDOFF
-from regpipe.maths.basis import Basis
+from regpipe.maths.coordinates import wide_frame
+from regpipe.maths.digits import Digits
 from regpipe.maths.estimators.penalised import FOLDS
+from regpipe.maths.frame import Frame
+from regpipe.maths.preconditioner import Preconditioner
 from regpipe.maths.statistic import Statistic, merge
 from regpipe.maths.system import System, build_system
+from regpipe.plan.design import Design
 from regpipe.plan.plan import Plan
 from regpipe.scan.harvest import Harvest, Sums
 from regpipe.scan.passes import first_pass
 from regpipe.scan.runners import Runner
 
-MAX_REFINEMENTS = 3
-# Integers past 2⁵³ are rounded. That is harmless while their range is this many times the rounding.
-_DISTINCT_ENOUGH = 1e9
-
-log = logging.getLogger("regpipe")
+MAX_REFINEMENTS = 6
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,14 @@ class Scanned:
     statistic: Statistic
     row_folds: Sums
     harvest: Harvest
-    system: System
+    digits: Digits
     files_read: int
     passes: int
     stored: frozenset[str]  # what the shelf must keep for the next run
+
+    @property
+    def system(self) -> System:
+        return self.digits.system
 
     def after(self, earlier: Scanned, keeping: frozenset[str] = frozenset()) -> Scanned:
         """With the cost of an earlier attempt counted in."""
@@ -52,60 +56,55 @@ def scan(plan: Plan, runner: Runner) -> Scanned:
 
 
 def _scan_accurately(plan: Plan, runner: Runner) -> Scanned:
-    """An earlier run's basis is tried first. If it no longer serves, the way on is that of a fresh fit."""
+    """An earlier run's preconditioner is tried first. If it no longer serves, the way on is that of a fresh fit."""
     key = f"{plan.scan_id.hex()}.basis"
 
-    def attempt(basis: Basis | None) -> Scanned:
-        done = first_pass(plan, runner, basis)
+    def attempt(preconditioner: Preconditioner | None, inherited: bool = False) -> Scanned:
+        done = first_pass(plan, runner, preconditioner)
         statistic = merge(done.total)
-        _require_usable(plan, statistic)
+        _require_rows(plan, statistic)
+        plan.design.require_within_limit(statistic)
         frame = plan.design.frame(statistic)
-        units = [statistic.tally.roundoff.get(numeric.text, ROUNDOFF) for numeric in plan.design.numerics]
-        system = build_system(frame, statistic, basis if basis and basis.suits(frame) else None, np.array(units))
-        return Scanned(statistic, done.total, done.harvest, system, done.files_read, 1, done.keys | {key})
+        digits = _inherit(plan.design, frame, statistic, preconditioner) if inherited and preconditioner else None
+        digits = digits or _solve(plan.design, frame, statistic, preconditioner)
+        return Scanned(statistic, done.total, done.harvest, digits, done.files_read, 1, done.keys | {key})
 
-    def remembered(basis: Basis | None) -> Basis | None:
-        if plan.shelf:
-            plan.shelf.put(key, basis)
-        return basis
-
-    earlier = plan.shelf.get(key, Basis) if plan.shelf else None
-    scanned = attempt(earlier)
-    if earlier and not _still_serves(earlier, scanned.system):
-        scanned = attempt(remembered(None)).after(scanned)
+    scanned = attempt(plan.shelf.get(key, Preconditioner) if plan.shelf else None, inherited=True)
     for _ in range(MAX_REFINEMENTS):
-        if scanned.system.is_accurate():
-            return scanned
-        scanned = attempt(remembered(scanned.system.better_basis())).after(scanned)
-    if not scanned.system.is_accurate():
-        log.warning("The terms are so nearly collinear that the estimates may have few correct digits. Use fewer.")
+        if not scanned.digits.doubtful.any():
+            break
+        better = scanned.digits.better_preconditioner()
+        if plan.shelf:
+            plan.shelf.put(key, better)
+        scanned = attempt(better).after(scanned)
     return scanned
 
 
-def _still_serves(basis: Basis, system: System) -> bool:
-    moments = system.moments
-    mean = np.where(system.n[:, None] > 0, moments.mean, np.nan)
-    return basis.suits(system.frame) and basis.is_near(system.frame, mean, moments.variance) and system.is_accurate()
+def _inherit(design: Design, frame: Frame, statistic: Statistic, earlier: Preconditioner) -> Digits:
+    if earlier.suits(frame, assemble.profile(wide_frame(frame, earlier), statistic).typical_size):
+        digits = _solve(design, frame, statistic, earlier)
+        if not digits.doubtful.any():
+            return digits
+    return _solve(design, frame, statistic, earlier.unused())
 
 
-def _require_usable(plan: Plan, statistic: Statistic) -> None:
+def _solve(design: Design, frame: Frame, statistic: Statistic, preconditioner: Preconditioner | None) -> Digits:
     tally = statistic.tally
-    if not statistic.n:
-        columns = ", ".join(f"{name} {count:,}" for name, count in tally.dropped_by_column.items())
-        fates = [
-            (tally.filtered, f"were left out by {'`where`' if not plan.job.window else '`where` or `window`'}"),
-            (tally.dropped, f"had a missing value ({columns})"),
-            (tally.weightless, "had a weight of zero"),
-        ]
-        raise DataError(
-            f"There are no rows to fit: {'; '.join(f'{count:,} {fate}' for count, fate in fates if count)}."
-        )
-    plan.design.require_within_limit(statistic)
-    for column in plan.design.columns if plan.design.layout.blocks else ():  # a mean alone is right regardless
-        low, high = tally.ranges.get(column.name, (0, 0))
-        size, exact = max(-low, high), not column.type.endswith(("float", "double")) and column.kind == "number"
-        if exact and size >= 2**53 and high - low < _DISTINCT_ENOUGH * ROUNDOFF * size:
-            raise DataError(
-                f"The integers in {column.name!r} are near {size:.4g}, too close together for float64 to tell apart. "
-                f"Subtract an offset when writing them, or use them as labels with C({column.name})."
-            )
+    computed = np.array([numeric.operation != "column" for numeric in design.numerics])
+    converted = np.array([numeric.text in tally.converted for numeric in design.numerics])
+    roundoff = np.array([tally.roundoff.get(numeric.text, ROUNDOFF) for numeric in design.numerics])
+    system = build_system(frame, statistic, preconditioner, roundoff, design.references)
+    return Digits(system, converted & ~computed, computed, tally.least_weight)
+
+
+def _require_rows(plan: Plan, statistic: Statistic) -> None:
+    if statistic.n:
+        return
+    tally = statistic.tally
+    columns = ", ".join(f"{name} {count:,}" for name, count in tally.dropped_by_column.items())
+    fates = [
+        (tally.filtered, f"were left out by {'`where`' if not plan.job.window else '`where` or `window`'}"),
+        (tally.dropped, f"had a missing value ({columns})"),
+        (tally.weightless, "had a weight of zero"),
+    ]
+    raise DataError(f"There are no rows to fit: {'; '.join(f'{count:,} {fate}' for count, fate in fates if count)}.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regpipe.data.batches import Batch
-from regpipe.maths.basis import Basis
+from regpipe.maths.preconditioner import Preconditioner
 from regpipe.maths.rows import Rows
 from regpipe.maths.statistic import Statistic, gram_groupings, merge, summarise
 from regpipe.plan.design import Design
@@ -20,8 +20,8 @@ _PENDING_COUNT, _PENDING_BYTES = 64, 2**24
 
 
 class FirstPass:
-    def __init__(self, design: Design, folds: int) -> None:
-        self.design, self.folds, self.groupings = design, folds, gram_groupings(design.layout)
+    def __init__(self, design: Design, folds: int, extra_columns: int) -> None:
+        self.design, self.folds, self.groupings = design, folds, gram_groupings(design.layout.widened(extra_columns))
 
     def __call__(self, rows: Rows) -> Sums:
         folds = [rows] * self.folds
@@ -36,7 +36,7 @@ class FirstPass:
 @dataclass(frozen=True)
 class Summer:
     maker: RowMaker
-    basis: Basis | None
+    preconditioner: Preconditioner | None
     summarise: Summarise
     batch_rows: int
 
@@ -64,12 +64,12 @@ class Summer:
 
     def _needs_no_copy(self, batch: Batch) -> bool:
         """Then its size costs no memory, and Python's work for it is done once."""
-        return isinstance(self.summarise, FirstPass) and not self.basis and self.maker.gives_views_of(batch)
+        return isinstance(self.summarise, FirstPass) and not self.preconditioner and self.maker.gives_views_of(batch)
 
     def _sum(self, batch: Batch, trusting: bool) -> tuple[Sums, Statistic]:
         rows, left_out = self.maker(batch, trusting)
         with np.errstate(all="ignore"):
-            return self.summarise(self.basis(rows) if self.basis and rows.size else rows), left_out
+            return self.summarise(self.preconditioner(rows) if self.preconditioner and rows.size else rows), left_out
 
 
 class _RunningTotal:

@@ -15,6 +15,8 @@ class Estimate:
     rss: Array  # groups × responses
     aliased: Array | bool = False  # groups × terms
     covariance: Covariance | None = None
+    variances: Array | None = None  # of the coefficients: groups × terms × responses
+    passes: int = 0  # over all the files, beyond the scan's
     refit: Callable[[Moments], Array] | None = None  # the same estimator on other rows, unless it is least squares
     estimator_regret: Array | None = None
     bound: Array | None = None

@@ -1,20 +1,34 @@
-"""Least squares, with a second pass only for robust or clustered errors."""
+"""Least squares, with further passes only for robust or clustered errors."""
+
+import numpy as np
 
 from regpipe.errors import DataError
-from regpipe.maths.sandwich import Scores, iid
+from regpipe.maths.arrays import Array, diagonal
+from regpipe.maths.sandwich import Meat, Scores, iid
 from regpipe.plan.plan import Plan
 from regpipe.scan.passes import second_pass
 from regpipe.scan.runners import Runner
 from regpipe.scan.scan import Scanned
 from regpipe.solve.estimate import Estimate
 
+# A robust variance that keeps less than this share of what went into it is summed again on its own. That happens to a
+# coefficient of some quiet rows when other rows are far noisier.
+_NEEDED_SHARE = 1e-9
+
 
 def ols(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
     system = scanned.system
-    covariance = iid(system)
-    if plan.job.error_kind != "iid":
-        scores = Scores.of(system, plan.design.cluster)
-        covariance = scores.covariance(system, second_pass(plan, runner, system.coordinates.basis, scores))
-        if covariance.clusters is not None and not plan.job.by and covariance.clusters[0] < 2:
-            raise DataError(f"`cluster` {' and '.join(plan.design.cluster)} has only one value. It needs at least two.")
-    return Estimate(system.least_squares(), system.rss, system.aliased, covariance)
+
+    def meat_of(combinations: Array | None = None) -> Meat:
+        scores = Scores.of(system, plan.design.cluster, combinations)
+        return scores.meat(system, second_pass(plan, runner, system.coordinates.preconditioner, scores))
+
+    meat = None if plan.job.error_kind == "iid" else meat_of()
+    covariance = meat.covariance(system) if meat else iid(system)
+    if covariance.clusters is not None and not plan.job.by and covariance.clusters[0] < 2:
+        raise DataError(f"`cluster` {' and '.join(plan.design.cluster)} has only one value. It needs at least two.")
+    variances, passes = covariance.of_coefficients(system.root), int(meat is not None)
+    if meat and (lost := (np.abs(variances) < _NEEDED_SHARE * meat.magnitudes(system)).any(axis=(0, 2))).any():
+        influence = (system.root[:, lost] @ system.orthonormal).mT
+        variances[:, lost], passes = np.moveaxis(diagonal(meat_of(influence).products), 0, -1), 2
+    return Estimate(system.least_squares(), system.rss, system.aliased, covariance, variances, passes)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from regpipe.maths import assemble
 from regpipe.maths.arrays import ratio
 from regpipe.maths.estimators.penalised import FOLDS, Penalised, cross_validate
 from regpipe.maths.statistic import merge
@@ -20,7 +19,7 @@ def penalised(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
         parts = [part.sums[0] for part in scanned.harvest.parts if part.sums[0].n]
         by_rows = len(scanned.row_folds) > 1
         folds = scanned.row_folds if by_rows else [merge(parts[fold::FOLDS]) for fold in range(FOLDS)]
-        grams = np.stack([assemble.gram(system.frame, fold, system.coordinates.origin) for fold in folds])
+        grams = np.stack([system.coordinates.gram(fold) for fold in folds])
         path = cross_validate(system.coordinates, problem, grams)
         for group in np.flatnonzero((grams[:, :, 0, 0] > 0).sum(axis=0) < 2):
             refusals[int(group)] = "All rows lie in one fold, too few to cross-validate. Give `penalty` as a number."

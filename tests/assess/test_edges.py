@@ -85,3 +85,26 @@ def test_a_pool_has_its_ends_and_its_count(tmp_path):
     pools = [(row["partition"], row["last_partition"], row["partitions"]) for row in regret(fit, "held_out")]
     assert pools == [("day=0", "day=1", 2), ("day=2", "day=3", 2)]
     assert "2 pools of partitions" in " ".join(fit.verdict)
+
+
+GROSS = {
+    "unit": lambda rows: rows.assign(x=rows.x * 1e9),
+    "offset": lambda rows: rows.assign(x=rows.x + 1e12),
+    "response's unit": lambda rows: rows.assign(y=rows.y * 1e9),
+    "sentinel": lambda rows: rows.assign(y=rows.y.mask(rows.index == 7, 999_999_999)),
+    "sentinel in a term": lambda rows: rows.assign(x=rows.x.mask(rows.index == 0, 999_999_999)),
+}
+
+
+@pytest.mark.parametrize(("nights", "formula"), [(1, "y ~ x"), (3, "y ~ x * g"), (10, "y ~ x + g")])
+@pytest.mark.parametrize("fault", GROSS)
+def test_a_gross_fault_cannot_hide_in_its_own_size(tmp_path, fault, nights, formula):
+    def night(number, spoil=lambda rows: rows):
+        x, noise = np.random.default_rng(number).normal(size=(2, 200))
+        rows = pd.DataFrame({"x": x, "y": 2 * x + noise, "g": ["a", "b"] * 100})
+        write(tmp_path / "data" / f"{number}.parquet", spoil(rows))
+        return regret(regpipe.fit(tmp_path / "data", formula, out=tmp_path / "out"), "previous")[0]["drift"]
+
+    assert not any(night(number) for number in range(nights))
+    assert night(nights, GROSS[fault])
+    assert night(nights + 1)  # the model that learnt from it suits no clean rows

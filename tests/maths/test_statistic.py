@@ -41,7 +41,7 @@ def test_merging_in_any_order_equals_dense_algebra(seed, cuts, weighted):
     dense = np.vstack([np.ones(50), x, gs[1:], hs, gs * z, y])
     frame = Frame(LAYOUT, {"g": np.unique(g), "h": np.unique(h)}, {"g": 0, "h": 0})
     expected = dense * (weights if weighted else 1) @ dense.T
-    assert assemble.gram(frame, parts[0], np.zeros((1, 3)))[0] == pytest.approx(expected, rel=1e-12, abs=1e-11)
+    assert assemble.gram(frame, parts[0], np.zeros((1, frame.size)))[0] == pytest.approx(expected, rel=1e-12, abs=1e-11)
     assert parts[0].n == 50
 
 

@@ -41,7 +41,7 @@ def test_a_table_in_memory_keeps_the_stored_statistics_of_files(tmp_path, panel)
 
 @pytest.mark.parametrize("options", [{}, {"by": "g"}, {"cluster": "firm"}])
 def test_a_nan_in_a_late_batch_is_found(tmp_path, panel, monkeypatch, options):
-    monkeypatch.setattr("regpipe.scan.passes._batch_rows", lambda plan: 100)
+    monkeypatch.setattr("regpipe.scan.passes._batch_rows", lambda *_: 100)
     columns = {name: panel[name].to_numpy().copy() for name in ("y", "x", "g", "firm")}
     columns["x"][777] = np.nan
     fit = regpipe.fit(write(tmp_path / "a.parquet", columns), "y ~ x", **options)

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import regpipe
-from tests.support import write_split
+from tests.support import write, write_split
 
 
 @pytest.mark.parametrize(
@@ -87,3 +87,14 @@ def test_groups_that_cannot_fit_in_memory_are_refused():
     data = pa.table({"k": np.arange(200_000), "g": (np.arange(200_000) % 3000).astype(str), "y": np.ones(200_000)})
     with pytest.raises(regpipe.LimitError, match="200,000 groups"):
         regpipe.fit(data, "y ~ g", by="k")
+
+
+def test_cross_validation_on_daily_files_of_one_row_a_group(tmp_path):
+    random = np.random.default_rng(0)
+    for day in range(60):
+        x, noise = random.normal(size=(2, 3))
+        write(tmp_path / f"day={day}" / "part.parquet", {"store": [1, 2, 3], "x": x, "y": 2 * x + noise / 10})
+    fit = regpipe.fit(tmp_path, "y ~ x", by="store", estimator="ridge")
+    assert fit.summary["status"].to_pylist() == ["ok"] * 3
+    assert fit.coefficients["estimate"].to_pylist()[1::2] == pytest.approx([2] * 3, abs=0.1)
+    assert fit.path["loss_std_error"].null_count == 0

@@ -6,7 +6,6 @@ import pytest
 import statsmodels.formula.api as smf
 
 import regpipe
-from regpipe.maths import absorb
 from regpipe.maths.statistic import statistic
 from tests.support import column, regret, summary, write_split
 
@@ -156,29 +155,6 @@ def test_effects_alone(panel):
     fit = regpipe.fit(panel, "y ~ 1 | firm")
     assert fit.coefficients.num_rows == fit.directions.num_rows == 0
     np.testing.assert_allclose(fit.effects["estimate"], panel.groupby("firm").y.mean())
-
-
-def chain(firms):
-    """Each worker links one firm to the next, and nothing else does."""
-    random = np.random.default_rng(0)
-    worker = np.arange(firms).repeat(4)
-    firm, x = worker + np.tile([0, 0, 1, 1], firms), random.normal(size=4 * firms)
-    y = x + 0.01 * firm + random.normal(size=len(x))
-    return pd.DataFrame({"worker": worker, "firm": firm, "x": x + 0.01 * worker, "y": y})
-
-
-def test_a_poorly_connected_panel_converges():
-    data = chain(1500)
-    # On a chain, the effects fit the mean of every pair of worker and firm.
-    within = data[["x", "y"]] - data.groupby(["worker", "firm"])[["x", "y"]].transform("mean")
-    slope = (within.x @ within.y) / (within.x @ within.x)
-    assert column(regpipe.fit(data, "y ~ x | worker + firm"))["x"] == pytest.approx(slope, rel=1e-9)
-
-
-def test_effects_that_do_not_converge_are_an_error(monkeypatch):
-    monkeypatch.setattr(absorb, "MAX_ITERATIONS", 20)
-    with pytest.raises(regpipe.DataError, match="did not converge"):
-        regpipe.fit(chain(500), "y ~ x | worker + firm")
 
 
 def test_consolidating_links_changes_nothing(tmp_path, panel, monkeypatch):

@@ -66,3 +66,11 @@ def test_truth_with_several_responses_is_refused_before_the_scan(tmp_path, monke
     monkeypatch.delattr(pipeline, "scan")
     with pytest.raises(regpipe.JobError, match="one response"):
         regpipe.fit(folder, "y + x2 ~ x1", truth=folder)
+
+
+def test_too_many_clusters_for_so_many_terms(monkeypatch):
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 2**30)
+    rows = np.arange(400_000)
+    data = pd.DataFrame({"y": np.sin(rows), "g": rows % 1000, "customer": rows})
+    with pytest.raises(regpipe.LimitError, match="400,000 values of customer"):
+        regpipe.fit(data, "y ~ C(g)", cluster="customer")

@@ -243,3 +243,37 @@ def test_a_window_cuts_files_at_the_time_zones_midnights(tmp_path):
         )  # the clocks went forward
     with pytest.raises(regpipe.DataError, match="window from 2029-12-30 up to 2030-01-01"):
         regpipe.fit(**job, as_of="2030-01-01")
+
+
+@pytest.mark.parametrize("options", [{"vcov": "hc1"}, {"cluster": "k"}])
+def test_a_refit_with_robust_errors_says_that_it_read_every_file(job, options):
+    regpipe.fit(**job, **options)
+    fit = regpipe.fit(**job, **options)
+    assert files(fit) == (6, 0)
+    assert "reused" not in str(fit)
+
+
+LATER = {
+    "another unit": lambda t: t.assign(x=t.x * 1e9, twin=t.twin * 1e9),
+    "another offset": lambda t: t.assign(x=t.x + 1.7e9, twin=t.twin + 3.4e9),
+    "no longer collinear": lambda t: t.assign(twin=t.w),
+    "a new first level": lambda t: t.assign(g=t.g.replace("f", "0")),
+    "a new last level": lambda t: t.assign(g=t.g.replace("f", "z")),
+}
+
+
+@pytest.mark.parametrize("replacing", [False, True])
+@pytest.mark.parametrize("change", LATER)
+@pytest.mark.parametrize(
+    "options",
+    [{"formula": "y ~ (x + twin) * g"}, {"formula": "y ~ x + twin | g"}, {"formula": "y ~ x + twin", "by": "g"}],
+)
+def test_a_refined_fit_follows_data_that_has_changed(job, options, change, replacing):
+    regpipe.fit(**job | options)
+    for path in list(job["data"].iterdir()) * replacing:
+        path.unlink()
+    write(job["data"] / "part-6.parquet", LATER[change](rows(6, n=300)))
+    fit, fresh = regpipe.fit(**job | options), regpipe.fit(job["data"], **options)
+    assert column(fit, "aliased") == column(fresh, "aliased")
+    for name in ("estimate", "std_error"):
+        np.testing.assert_allclose(fit.coefficients[name], fresh.coefficients[name], rtol=1e-7)

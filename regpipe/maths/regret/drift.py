@@ -11,6 +11,7 @@ from regpipe.maths.arrays import Array, ratio
 MIN_PEERS = 8
 OUTLIER_MADS = 4
 SIGNIFICANCE = 0.01
+GROSS_LOSS = 10
 EXCESS_DROPPED = 0.25
 
 _MAD_TO_SIGMA = 1.4826
@@ -61,7 +62,11 @@ def find_drift(
     count = int(np.isfinite(peers.loss).sum())
     coefficients = (own.relative_regret > threshold) & (own.p_value < SIGNIFICANCE / max(count, 1))
     usual_loss, usual_dropped = _median(peers.loss), _median(peers.dropped_share)
-    loss = np.zeros(len(own.n), bool)
+    # Noise in a mean of m squares, with room for tails three times as heavy as the Gaussian's.
+    freedom = np.maximum(own.n, 1) / 3
+    noise = scipy.special.chdtri(freedom, SIGNIFICANCE / max(count, 1)) / freedom
+    most_loss = (usual_loss + rounding) * (1 + threshold) * noise
+    loss = (own.loss > GROSS_LOSS * most_loss) & (0 < count < MIN_PEERS)
     if count >= MIN_PEERS:
         # Real partitions differ most in their level, which would hide a slope that moved.
         pairs = [
@@ -70,11 +75,8 @@ def find_drift(
         ]
         floor = max(threshold, 1e-9)
         coefficients &= np.any([_is_outlier(*(np.maximum(side, 0) + floor for side in pair)) for pair in pairs], axis=0)
-        # Noise in a mean of m squares, with room for tails three times as heavy as the Gaussian's.
-        freedom = np.maximum(own.n, 1) / 3
-        noise = scipy.special.chdtri(freedom, SIGNIFICANCE / count) / freedom
         outlier = _is_outlier(own.loss, peers.loss)
-        for index in np.flatnonzero(own.loss > (usual_loss + rounding) * (1 + threshold) * noise):
+        for index in np.flatnonzero(own.loss > most_loss):
             loss[index] = outlier[index] or has_flat_term(int(index))
     return Drift(coefficients, loss, own.dropped_share > usual_dropped + EXCESS_DROPPED, usual_loss, usual_dropped)
 

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from regpipe.limits import require_memory
-from regpipe.maths.arrays import Array, ratio
+from regpipe.maths.arrays import Array, diagonal, ratio
 from regpipe.maths.labels import Keys, concatenate, number_cells
 from regpipe.maths.rows import Rows
 from regpipe.maths.statistic.kernels import cell_products, cross_products
@@ -58,6 +58,11 @@ class Cells(Struct, frozen=True, eq=False):
     def means(self) -> Array:
         return self.origin + ratio(self.sums[:, 0, 1:], self.weight[:, None], 0)
 
+    def squares(self) -> Array:
+        """Each lead's sum of squares about its mean: cells × leads."""
+        first = self.sums[:, 0, 1 : self.grouping.leads + 1]
+        return np.maximum(diagonal(self.sums)[:, 1:] - first * ratio(first, self.weight[:, None], 0), 0)
+
     def about(self, origin: Array) -> Array:
         """The sums about another origin."""
         if not self.grouping.columns:
@@ -85,9 +90,8 @@ def accumulate(grouping: Grouping, rows: Rows) -> Cells:
     if full and grouping.sums >= _BLAS_SUMS and rows.size >= _BLAS_ROWS * cells:
         return _occupied(grouping, keys, *_cell_by_cell(grouping, rows, cell, cells))
     columns = [rows.columns[column] for column in grouping.columns]
-    return _occupied(
-        grouping, keys, *cell_products(cell, cells, columns, grouping.leads, rows.weights, grouping.centred)
-    )
+    found = cell_products(cell, cells, columns, grouping.leads, rows.weights, grouping.centred)
+    return _occupied(grouping, keys, *found)
 
 
 def merge_cells(parts: Sequence[Cells]) -> Cells:

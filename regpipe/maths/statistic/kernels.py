@@ -1,14 +1,14 @@
 """The two inner loops: sums of products over all rows, and over the rows of each cell.
 
-Both give Σ w·dᵢ·dⱼ, with d = (1, x - origin), for i ≤ `leads` and every j. The origin is taken from the data, so an
-offset in a column costs no digits.
+Both give Σ w·dᵢ·dⱼ, with d = (1, x - origin), for i ≤ `leads` and every j. The origin is taken from the first
+rows, so an offset in a column costs no digits. If those are outliers, the sums are taken again about the mean.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from regpipe.maths.arrays import Array
+from regpipe.maths.arrays import Array, diagonal, ratio
 
 _TILE_BYTES = 4_500_000
 _MIN_TILE_ROWS = 2048
@@ -17,13 +17,28 @@ _STRIP_ROWS, _BAND, _NARROW = 256, 17, 64
 # Loading numba takes as long as NumPy takes for this many additions. The two give the same bits.
 _WORTH_COMPILING = 3 * 10**8
 _additions_so_far = 0
+# An origin is far when moving it to the mean would cancel all but one part in this many of the squares.
+_FAR = 100
+_RETRIES = 3
+_SAMPLE = 256
 
 
 def cross_products(columns: Sequence[Array], weights: Array | None) -> tuple[Array, Array]:
     """The origin, and the full matrix of sums. The weights must not be negative."""
+    origin = _typical(columns, weights)
+    sums = _products_about(origin, columns, weights)
+    for _ in range(_RETRIES):
+        step = sums[0, 1:] / (sums[0, 0] or 1)
+        if not (step * sums[0, 1:] > (1 - 1 / _FAR) * np.diagonal(sums)[1:]).any():
+            break
+        origin = origin + step
+        sums = _products_about(origin, columns, weights)
+    return origin, sums
+
+
+def _products_about(origin: Array, columns: Sequence[Array], weights: Array | None) -> Array:
     rows, width = len(columns[0]), len(columns) + 1
     step = -(-rows // -(-rows // max(_TILE_BYTES // (8 * width), _MIN_TILE_ROWS)))
-    origin = _typical(columns, weights)
     tile = _aligned(width, -(-step // _STRIP_ROWS) * _STRIP_ROWS)
     sums = np.zeros((width, width))
     for start in range(0, rows, step):
@@ -38,7 +53,7 @@ def cross_products(columns: Sequence[Array], weights: Array | None) -> tuple[Arr
             sums += tile[:, :size] @ tile[:, :size].T
         else:
             _add_in_strips(sums, tile, size)
-    return origin, sums if width > _NARROW else np.where(np.tri(width, dtype=bool), sums, sums.T)
+    return sums if width > _NARROW else np.where(np.tri(width, dtype=bool), sums, sums.T)
 
 
 def _typical(columns: Sequence[Array], weights: Array | None) -> Array:
@@ -69,7 +84,40 @@ def _add_in_strips(sums: Array, tile: Array, size: int) -> None:
 def cell_products(
     cell: Array, cells: int, columns: Sequence[Array], leads: int, weights: Array | None, centred: bool
 ) -> tuple[Array, Array, Array]:
-    """Each cell's count, origin (its first row, or zero) and sums."""
+    """Each cell's count, origin (zero unless `centred`) and sums."""
+    count, origin, sums = _cell_sums(cell, cells, columns, leads, weights, centred)
+    for _ in range(_RETRIES if centred and len(columns) else 0):
+        if not _has_far_origin(cell, columns, weights, count, origin, sums):
+            break
+        origin += ratio(sums[:, 0, 1:], sums[:, 0, :1], 0)
+        moved = [column - centre[cell] for column, centre in zip(columns, origin.T)]
+        sums = _cell_sums(cell, cells, moved, leads, weights, centred=False)[2]
+    return count, origin, sums
+
+
+def _has_far_origin(
+    cell: Array, columns: Sequence[Array], weights: Array | None, count: Array, origin: Array, sums: Array
+) -> bool:
+    """A lead is held to its own squares in each cell. Other columns have none, and are held to a sample's."""
+    leads = sums.shape[1] - 1
+    own = sums[count > _FAR] if weights is None else sums  # one row of few cannot lie that far from their mean
+    moved = own[:, 0, 1:] * ratio(own[:, 0, 1:], own[:, 0, :1], 0)
+    if (moved[:, :leads] > (1 - 1 / _FAR) * diagonal(own)[:, 1:]).any():
+        return True
+    if leads == len(columns) or not len(own):
+        return False
+    sample = slice(None, None, 1 + len(cell) // _SAMPLE)
+    at = cell[sample]
+    errors = np.transpose([column[sample] for column in columns]) - origin[at]
+    errors -= ratio(sums[at, 0, 1:], sums[at, 0, :1], 0)
+    squares = len(cell) * np.mean(errors**2 * (1 if weights is None else weights[sample, None]), axis=0)
+    return bool((moved > _FAR * squares)[:, leads:].any())
+
+
+def _cell_sums(
+    cell: Array, cells: int, columns: Sequence[Array], leads: int, weights: Array | None, centred: bool
+) -> tuple[Array, Array, Array]:
+    """About each cell's first row, or about zero."""
     global _additions_so_far
     count = np.zeros(cells, np.int64)
     origin = np.zeros((cells, len(columns)))

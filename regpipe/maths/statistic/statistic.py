@@ -1,5 +1,6 @@
 """An immutable summary of rows, with an empty value, `Statistic()`, and a pure merge."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import combinations
@@ -7,6 +8,7 @@ from itertools import combinations
 import numpy as np
 from msgspec import Struct
 
+from regpipe.maths.arrays import ROUNDOFF
 from regpipe.maths.labels import grid_size
 from regpipe.maths.layout import Layout
 from regpipe.maths.rows import Rows
@@ -24,7 +26,9 @@ class Tally(Struct, frozen=True):
     weightless: int = 0
     dropped_by_column: dict[str, int] = {}
     ranges: dict[str, tuple[float, float]] = {}
-    roundoff: dict[str, float] = {}
+    roundoff: dict[str, float] = {}  # of each column as it was stored, unless that is float64's
+    converted: frozenset[str] = frozenset()  # the columns that may have been rounded on their way to float64
+    least_weight: float = math.inf
 
 
 class Statistic(Struct, frozen=True, eq=False):
@@ -47,7 +51,7 @@ class Statistic(Struct, frozen=True, eq=False):
         return next(cells for cells in self.tables if set(cells.grouping.factors) == wanted)
 
 
-def gram_groupings(layout: Layout) -> tuple[Grouping, ...]:
+def gram_groupings(layout: Layout, centred: bool = True) -> tuple[Grouping, ...]:
     """The tables that hold every product of two design columns, and each column's sums by absorbed level."""
     plain = list(range(layout.plain))
     needs = [(layout.by, plain, plain)]
@@ -58,7 +62,7 @@ def gram_groupings(layout: Layout) -> tuple[Grouping, ...]:
         needs.append((layout.by + factors + others, own + theirs, []))
     for effect in layout.absorbed:
         needs += _sum_needs(layout, (*layout.by, effect))
-    return _groupings(needs, centred=True)
+    return _groupings(needs, centred)
 
 
 def sum_groupings(layout: Layout, keys: Iterable[tuple[str, ...]]) -> tuple[Grouping, ...]:
@@ -128,14 +132,13 @@ def _merge_tables(parts: Sequence[tuple[Cells, ...]]) -> tuple[Cells, ...]:
 def _merge_tallies(parts: Sequence[Tally]) -> Tally:
     dropped: Counter[str] = Counter()
     ranges: dict[str, tuple[float, float]] = {}
-    roundoff: dict[str, float] = {}
     for part in parts:
         dropped.update(part.dropped_by_column)
         for name, (low, high) in part.ranges.items():
             lowest, highest = ranges.get(name, (low, high))
             ranges[name] = (min(low, lowest), max(high, highest))
-        for name, unit in part.roundoff.items():
-            roundoff[name] = max(unit, roundoff.get(name, 0))
+    units = [part.roundoff for part in parts if part.ranges]  # of the parts that have rows
+    roundoff = {name: max(own.get(name, ROUNDOFF) for own in units) for name in sorted(set().union(*units))}
     return Tally(
         sum(part.filtered for part in parts),
         sum(part.dropped for part in parts),
@@ -143,4 +146,6 @@ def _merge_tallies(parts: Sequence[Tally]) -> Tally:
         dict(dropped),
         ranges,
         roundoff,
+        frozenset().union(*(part.converted for part in parts)),
+        min((part.least_weight for part in parts), default=math.inf),
     )

@@ -1,0 +1,1 @@
+"""Absorbed effects, from sums alone. D stands for the indicators of all their levels."""

@@ -1,0 +1,238 @@
+"""A term is aliased only within the rounding of its inputs. Every other estimate is right, or the fit is refused."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import regpipe
+from tests.maths.rational import Sweep, rational
+from tests.support import column, summary, write, write_split
+
+FORMULAS = [
+    "y ~ a + b + c",
+    "y ~ 0 + a + b",
+    "y ~ a + b + g",
+    "y ~ 0 + a + g",
+    "y ~ 0 + g + a + b",
+    "y ~ a:g",
+    "y ~ a * g + b",
+    "y ~ g + g:a + g:b",
+    "y ~ (a + b) * h",
+    "y ~ c + g * h",
+    "y ~ a + b | g",
+    "y ~ c + g:a + g:b | g",
+    "y ~ a + b + c | g + h",
+    "y ~ a:h | g + h",
+]
+ROUNDING = 1e-15
+
+
+def draw(random):
+    """Columns with offsets, scales, outliers and near-collinearity, in which every pair of levels has six rows."""
+    g, h = np.meshgrid(list("pqr"), list("uv"), np.arange(6), indexing="ij")[:2]
+    order = random.permutation(g.size) if random.random() < 0.7 else np.arange(g.size)
+    data = pd.DataFrame({"g": g.ravel()[order], "h": h.ravel()[order]})
+    n, level = len(data), np.unique(data.g, return_inverse=True)[1]
+
+    def sometimes(odds, *values, otherwise=0):
+        return random.choice(values) if random.random() < odds else otherwise
+
+    a, b, c, noise = random.normal(size=(4, n))
+    b = b * sometimes(0.5, 1e-3, 1e-6, 1e-9, 1e-12, 1e-14, 1e-16, 0, otherwise=1) + a * (1 + level * sometimes(0.3, 1))
+    c = c * sometimes(0.2, 1e-7, 1e-13, 0, otherwise=1) + level
+    y = a + 2 * b - c + level * sometimes(0.5, 1, 1e7) + a * level * sometimes(0.3, 1)
+    y += noise * sometimes(0.4, 1e-4, 1e-9, 1e-13, otherwise=1) * np.where(level, sometimes(0.1, 1e6, otherwise=1), 1)
+    for name, values in {"a": a, "b": b, "c": c, "y": y}.items():
+        values += sometimes(0.4, 2020, 1e6, 20240101, 1.7e9) + level * sometimes(0.1, 1e4, 1e8)
+        values[sometimes(0.5, *range(n))] += sometimes(0.15, 1e5, 999_999_999)
+        data[name] = values * sometimes(0.3, 1e-11, 1e-3, 1e5, 1e14, otherwise=1)
+    spread = sometimes(0.3, 5, otherwise=0.5)
+    return data.assign(w=10 ** random.uniform(-spread, spread, n), k=np.arange(n) % 5)
+
+
+def term_values(data, term):
+    values = np.ones(len(data))
+    for name, level in re.findall(r"(\w+)(?:\[(?:T\.)?(\w+)])?", term):
+        values = values * (1 if name == "Intercept" else data[name] == level if level else data[name])
+    return np.asarray(values, float)
+
+
+def check(rows, model, data, formula, options):
+    """One model's coefficients and summary against exact arithmetic on the same rows."""
+    effects = formula.partition("|")[2].replace("+", " ").split()
+    dummies = [data[name].to_numpy() == level for name in effects for level in data[name].unique()]
+    columns = np.column_stack([*dummies, *(term_values(data, row["term"]) for row in rows), data.y])
+    exact = Sweep(rational(columns), rational(data.w if "weights" in options else np.ones(len(data))))
+    for j in range(len(dummies)):
+        if exact.left_of(j):
+            exact.keep(j)
+    absorbed = len(exact.kept)
+    for j, row in enumerate(rows, start=len(dummies)):
+        assert exact.left_of(j) <= ROUNDING if row["aliased"] else exact.left_of(j) > 0, row["term"]
+        if not row["aliased"]:
+            exact.keep(j)
+    n, rank = len(data), len(exact.kept)
+    assert (model["n"], model["rank"]) == (n, rank)
+    if "cluster" in options:
+        variances = (
+            exact.variances(data.k.to_numpy()) * data.k.nunique() / (data.k.nunique() - 1) * (n - 1) / (n - rank)
+        )
+    else:
+        variances = exact.variances(np.arange(n)) * n / (n - rank) if "vcov" in options else exact.variances()
+    kept = [row for row in rows if not row["aliased"]]
+    for row, estimate, error in zip(kept, exact.estimates[absorbed:].astype(float), np.sqrt(variances[absorbed:])):
+        if exact.left_of(-1) > 1e-19:  # or there is no error to take a hundredth of
+            assert row["estimate"] == pytest.approx(estimate, rel=1e-6, abs=error / 100), row["term"]
+            assert row["std_error"] == pytest.approx(error, rel=0.01, abs=0), row["term"]
+    weights, y = exact.weights, exact.columns[:, -1]
+    total = weights @ (y - (weights @ y / weights.sum() if "0 +" not in formula else 0)) ** 2
+    assert model["r_squared"] == pytest.approx(float(1 - exact.rss / total), abs=1e-6)
+
+
+def check_fit(fit, data, formula, options):
+    for model in fit.summary.to_pylist():
+        assert model["status"] == "ok"
+        rows = [row for row in fit.coefficients.to_pylist() if row["group_key"] == model["group_key"]]
+        check(rows, model, data[data.h == model["group_key"][-1]] if "by" in options else data, formula, options)
+
+
+@pytest.mark.parametrize("seed", range(10 * len(FORMULAS)))
+def test_against_exact_arithmetic(tmp_path, seed):
+    random, formula = np.random.default_rng(seed), FORMULAS[seed % len(FORMULAS)]
+    data = draw(random)
+    options = random.choice([{}, {}, {"vcov": "hc1"}, {"cluster": "k"}]) | random.choice([{}, {"weights": "w"}])
+    options |= random.choice([{}, {}, {"by": "h"}]) if "h" not in formula else {}
+    out = tmp_path / "out" if random.random() < 0.25 else None
+    parts = np.split(np.arange(len(data)), np.unique(random.integers(12, len(data), random.integers(4))))
+    for index, part in enumerate(parts):
+        write(tmp_path / "data" / f"{index}.parquet", data.iloc[part], row_group_size=random.integers(1, 40))
+        if out or index == len(parts) - 1:
+            fit = regpipe.fit(tmp_path / "data", formula, out=out, **options)
+    check_fit(fit, data, formula, options)
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def test_a_quadratic_trend_for_each_absorbed_level(random):
+    k, t = (own.ravel() for own in np.meshgrid(np.arange(5), np.arange(2015.0, 2025)))
+    data = pd.DataFrame({"g": np.array(list("abcde"))[k], "t": t, "d": random.normal(size=50) + (t - 2019.5) ** 2 * k})
+    fit = regpipe.fit(data.assign(y=data.d + 0.05 * k * (t - 2019.5) ** 2), "y ~ d + g:t + g:I(t**2) | g")
+    assert column(fit)["d"] == pytest.approx(1)
+    assert [column(fit)[f"g[{g}]:I(t ** 2)"] for g in "abcde"] == pytest.approx(0.05 * np.arange(5), abs=1e-12)
+
+
+def test_a_trend_for_each_absorbed_level_takes_one_pass(random):
+    k, day = (own.ravel() for own in np.meshgrid([1, 2, 3], np.arange(31)))
+    data = pd.DataFrame({"g": k.astype(str), "t": 20240101 + day, "y": k * day + random.normal(size=93)})
+    fit = regpipe.fit(data, "y ~ g:t | g")
+    assert summary(fit)["passes"] == 1
+    check_fit(fit, data, "y ~ g:t | g", {})
+    lines = [np.polyfit(day[k == own], data.y[k == own], 1) for own in (1, 2, 3)]
+    expected = [np.polyval(lines[own - 1], t) for own, t in zip(k, day)]
+    assert fit.predict(data)["prediction"].to_pylist() == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x:g", "y ~ 0 + x + g"])
+def test_an_offset_that_no_term_can_take(formula):
+    i = np.arange(90)
+    fit = regpipe.fit(pd.DataFrame({"x": 1.7e9 + i, "y": 2.0 * i, "g": np.array(list("abc"))[i % 3]}), formula)
+    slopes = [estimate for term, estimate in column(fit).items() if "x" in term]
+    assert slopes == pytest.approx([2] * len(slopes), rel=1e-12)
+
+
+@pytest.mark.parametrize("vcov", ["iid", "hc1"])
+@pytest.mark.parametrize("name", ["x", "y"])
+@pytest.mark.parametrize("row", [0, 1])
+def test_a_sentinel_in_one_group_spoils_no_other(random, name, row, vcov):
+    data = pd.DataFrame({"x": random.normal(size=60), "g": list("abc") * 20})
+    data["y"] = 2 * data.x + random.normal(size=60)
+    data.loc[row, name] = 999_999_999
+    check_fit(regpipe.fit(data, "y ~ x * g", vcov=vcov), data, "y ~ x * g", {"vcov": vcov} if vcov == "hc1" else {})
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x * g", "y ~ x + g", "y ~ x | g"])
+def test_a_first_row_that_is_far_away_and_has_no_weight(random, formula):
+    data = pd.DataFrame({"x": random.normal(size=300), "g": list("ab") * 150, "w": 1.0})
+    data["y"] = data.x + random.normal(size=300)
+    data.loc[:63, ["x", "w"]] = 1e14, 1e-30
+    check_fit(regpipe.fit(data, formula, weights="w"), data, formula, {"weights": "w"})
+
+
+def test_a_singleton_outlier_changes_nothing(random):
+    data = pd.DataFrame({"x": random.normal(size=41), "g": [*"abcd" * 10, "e"]})
+    data["y"] = data.x + random.normal(size=41) + (data.g == "b")
+    data.loc[40, ["x", "y"]] = 999_999_999
+    fit, without = (summary(regpipe.fit(own, "y ~ x | g")) for own in (data, data[:40]))
+    for name in ("r_squared", "within_r_squared", "sigma", "f_statistic"):
+        assert fit[name] == pytest.approx(without[name], rel=1e-6)
+
+
+@pytest.mark.parametrize("files", [1, 3])
+@pytest.mark.parametrize("kind", ["powers", "chain"])
+def test_very_many_nearly_collinear_columns(tmp_path, random, kind, files):
+    x = random.integers(1, 2**20, size=60) / 2**20
+    if kind == "powers":
+        matrix = x[:, None] ** np.arange(1, 31)
+    else:
+        matrix = random.normal(size=(60, 35)) @ (np.triu(-np.ones((35, 35)), 1) + 0.3 * np.eye(35))
+    data = pd.DataFrame(matrix).add_prefix("x").assign(y=np.sin(5 * x) + random.normal(size=60))
+    check_fit(regpipe.fit(write_split(tmp_path, data, files), "y ~ ."), data, "y ~ .", {})
+
+
+def test_powers_that_their_own_rounding_decides_are_refused(random):
+    data = pd.DataFrame({"x": random.uniform(size=200), "y": random.normal(size=200), "g": ["a", "b"] * 100})
+    formula = "y ~ " + " + ".join(f"I(x**{power})" for power in range(1, 31))
+    with pytest.raises(regpipe.DataError, match=r"I\(x \*\* \d+\).* nearly a combination"):
+        regpipe.fit(data, formula)
+    fit = regpipe.fit(data, formula, by="g")
+    assert all("nearly a combination" in status for status in fit.summary["status"].to_pylist())
+    assert set(column(fit).values()) == set(column(fit, "std_error").values()) == {None}
+
+
+def test_sums_that_refining_does_not_settle_are_refused(random, monkeypatch):
+    monkeypatch.setattr("regpipe.scan.scan.MAX_REFINEMENTS", 0)
+    a, noise, y = random.normal(size=(3, 50))
+    with pytest.raises(regpipe.DataError, match="'b' is so nearly a combination"):
+        regpipe.fit(pd.DataFrame({"a": a, "b": a + 1e-9 * noise, "y": y}), "y ~ a + b")
+
+
+@pytest.mark.parametrize(
+    ("type_", "per_unit"),
+    [
+        (pa.int64(), 1),
+        (pa.uint64(), 1),
+        (pa.timestamp("ns"), 1e9),
+        (pa.duration("ns"), 1e9),
+        (pa.decimal128(38, 9), 1e9),
+    ],
+)
+def test_differences_finer_than_float64(random, type_, per_unit):
+    start, gap = 1_700_000_000 * 10**9 + random.integers(10**16, size=200), random.integers(300, size=200)
+
+    def stored(digits):
+        if pa.types.is_decimal(type_):
+            return pa.array(digits).cast(pa.decimal128(38)).view(type_)
+        return pa.array(digits).cast(type_)
+
+    data = pa.table({"a": stored(start), "b": stored(start + gap), "y": 2.0 * gap})
+    for term in ("I(b - a)", "I(2 * (b / 2 - a / 2))", "abs(-b + a)"):
+        fit = regpipe.fit(data, f"y ~ {term}")
+        assert list(column(fit).values()) == pytest.approx([0, 2 * per_unit], abs=1e-9)
+        assert fit.predict(data)["prediction"].to_pylist() == pytest.approx(2.0 * gap, abs=1e-9)
+    found = column(regpipe.fit(data, "y ~ a + b"))
+    assert (found["a"], found["b"]) == pytest.approx((-2 * per_unit, 2 * per_unit), rel=1e-4)
+
+
+def test_a_time_that_hardly_varies_is_refused_until_its_offset_is_subtracted():
+    ticks = np.arange(50)
+    data = pa.table({"t": pa.array(1_700_000_000 * 10**9 + ticks, pa.timestamp("ns")), "y": 2.0 * ticks})
+    with pytest.raises(regpipe.DataError, match="'t' are too close together"):
+        regpipe.fit(data, "y ~ t")
+    assert column(regpipe.fit(data, "y ~ I(t - 1700000000)"))["I(t - 1700000000)"] == pytest.approx(2e9)
+    assert column(regpipe.fit(data.set_column(0, "t", data["t"].take([7] * 50)), "y ~ t"), "aliased")["t"]
