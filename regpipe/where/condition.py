@@ -1,12 +1,11 @@
 """A condition as a small tree, and its value on Arrow arrays. Nulls, NaN and division behave as in DuckDB."""
 
 import math
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime, time
 from decimal import Decimal
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import pyarrow as pa
@@ -14,8 +13,17 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from regpipe.errors import JobError
+from regpipe.where import constants
+from regpipe.where.like import like
 
 type Value = Any  # an Arrow array or scalar
+
+# How a message names the operations that are not spelt as the user's SQL spells them.
+_ACTIONS = {
+    **dict.fromkeys(("<", "=", "in"), "compare"),
+    **dict.fromkeys(("and", "or", "not", "is true"), "find true or false in"),
+    "negate": "negate",
+}
 
 
 @dataclass(frozen=True)
@@ -44,9 +52,11 @@ class Condition:
             kinds = " and ".join(dict.fromkeys(str(value.type) for value in values))
             names = ", ".join(map(repr, dict.fromkeys(self.columns()))) or "constants"
             cause = "" if isinstance(error, pa.ArrowNotImplementedError) else f" ({error})"
+            action = _ACTIONS.get(self.operation, f"apply {self.operation.upper()} to")
             raise JobError(
-                f"`where` cannot apply {self.operation!r} to {kinds} in its part on {names}{cause}. "
-                "Compare like with like: text goes in single quotes, and dates are written '2024-01-31'."
+                f"`where` cannot {action} {kinds} in its part on {names}{cause}. "
+                "Compare like with like: text goes in single quotes, dates are written '2024-01-31', and durations "
+                "INTERVAL 12 HOUR."
             ) from None
 
     def matches(self, columns: Mapping[str, pa.Array], rows: int) -> pa.Array:
@@ -76,7 +86,7 @@ def _normalised(array: pa.Array) -> pa.Array:
     if types.is_integer(type_):
         return array.cast(pa.decimal128(20) if type_ == pa.uint64() else pa.int64())
     if types.is_timestamp(type_):
-        return array.cast(pa.timestamp(type_.unit))  # in UTC
+        return array.cast(pa.timestamp(type_.unit, type_.tz and "UTC"))
     text = (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
     return array.cast(pa.string(), safe=False) if type_ in text else computable(array)
 
@@ -92,29 +102,28 @@ def _is_number(value: Value) -> bool:
     return types.is_integer(value.type) or types.is_floating(value.type) or types.is_decimal(value.type)
 
 
-def _read_as(text: str, like: Value) -> pa.Scalar:
-    """A quoted constant takes the type of what it is compared with."""
-    if types.is_time(like.type):
-        return pa.scalar(time.fromisoformat(text.strip()))
-    if types.is_temporal(like.type):
-        return pa.scalar(moment(text))
-    if _is_number(like):
-        exact = math.isfinite(float(text)) and not types.is_floating(like.type)
-        return pa.scalar(Decimal(text.strip())) if exact else pa.scalar(float(text), _float_like(like))
-    return pa.scalar(text).cast(like.type)
+def _read_as(text: str, other: Value) -> pa.Scalar:
+    """A quoted constant takes the type of what it is compared with. DuckDB would round one that does not fit."""
+    type_ = other.type
+    if types.is_time(type_):
+        return pa.scalar(constants.time_of_day(text))
+    if types.is_date(type_):
+        if constants.timestamp(text) != datetime.combine(day := constants.day(text), time()):
+            raise ValueError(f"{text!r} is more than a date: put DATE or TIMESTAMP before it")
+        return pa.scalar(day)
+    if types.is_temporal(type_):
+        return pa.scalar(constants.moment(text))
+    if not _is_number(other):
+        return pa.scalar(text).cast(type_)
+    if types.is_floating(type_) or not math.isfinite(float(text)):
+        return pa.scalar(float(text), _float_like(other))
+    if (units := Decimal(text).scaleb(getattr(type_, "scale", 0))) != units.to_integral_value():
+        raise ValueError(f"{text!r} has more decimals than that type: leave out the quotes")
+    return pa.scalar(Decimal(text))
 
 
 def _float_like(value: Value) -> pa.DataType:
     return value.type if types.is_floating(value.type) else pa.float64()
-
-
-def moment(text: str) -> date | datetime:
-    if re.search(r"\.\d{6}0*[1-9]", text):
-        raise ValueError(f"{text!r} is finer than a microsecond")
-    parsed = datetime.fromisoformat(text.strip())
-    if parsed.tzinfo:
-        return parsed.astimezone(UTC).replace(tzinfo=None)
-    return parsed if len(text.strip()) > len("2024-01-31") else parsed.date()
 
 
 def _alike(left: Value, right: Value) -> tuple[Value, Value]:
@@ -127,10 +136,8 @@ def _alike(left: Value, right: Value) -> tuple[Value, Value]:
             left = _read_as(left.as_py(), right)
         elif types.is_boolean(left.type) and _is_number(right):
             left = left.cast(pa.int64())
-    for _ in range(2):
-        left, right = right, left
-        if left.type == pa.timestamp("ns") and _is_beyond_nanoseconds(right):
-            left = left.cast(pa.timestamp("us"), safe=False)
+    if types.is_timestamp(left.type) or types.is_timestamp(right.type):
+        return _timestamp_like(left, right), _timestamp_like(right, left)
     if not (_is_number(left) and _is_number(right)) or left.type == right.type:
         return left, right
     if floats := [value.type for value in (left, right) if types.is_floating(value.type)]:
@@ -138,6 +145,25 @@ def _alike(left: Value, right: Value) -> tuple[Value, Value]:
         return _as_float(left, common), _as_float(right, common)
     wide = (v.cast(pa.decimal256(getattr(v.type, "precision", 19), getattr(v.type, "scale", 0))) for v in (left, right))
     return next(wide), next(wide)
+
+
+def _timestamp_like(value: Value, other: Value) -> Value:
+    """With the other's zone, and in a unit that can hold it."""
+    if not types.is_timestamp(value.type):
+        return value
+    zone = None if types.is_date(other.type) else value.type.tz or getattr(other.type, "tz", None)
+    if zone and not value.type.tz and isinstance(other, pa.Scalar) and not isinstance(value, pa.Scalar):
+        raise ValueError(
+            "the constant has an offset and the column has no time zone: leave the offset out, or put TIMESTAMPTZ "
+            "before the constant if the column is in UTC"
+        )
+    unit = "us" if value.type.unit == "ns" and _is_beyond_nanoseconds(other) else value.type.unit
+    return value.cast(pa.timestamp(unit, zone), safe=False)
+
+
+def _without_zone(value: Value) -> Value:
+    """The same moments, which spares Arrow looking up the zone for each."""
+    return value.cast(pa.timestamp(value.type.unit)) if types.is_timestamp(value.type) else value
 
 
 def _is_beyond_nanoseconds(value: Value) -> bool:
@@ -213,12 +239,22 @@ def _remainder(left: Value, right: Value) -> Value:
     return pc.remainder(left, right)
 
 
-def _like(text: Value, pattern: Value, ignore_case: bool = False) -> Value:
-    if not isinstance(pattern, pa.Scalar):
+def _like(text: Value, pattern: Value, escape: Value, ignore_case: bool) -> Value:
+    if not (isinstance(pattern, pa.Scalar) and isinstance(escape, pa.Scalar)):
         raise ValueError("the pattern must be a constant")
-    if not pattern.is_valid or types.is_null(text.type):
+    if not (pattern.is_valid and escape.is_valid) or types.is_null(text.type):
         return pa.scalar(None, pa.bool_())
-    return pc.match_like(text, pattern.cast(pa.string()).as_py().replace("\\", "\\\\"), ignore_case=ignore_case)
+    if not all(types.is_string(value.type) for value in (text, pattern, escape)):
+        raise ValueError("it takes only text")
+    return like(text, pattern.as_py(), escape.as_py(), ignore_case)
+
+
+def _date(value: Value) -> Value:
+    return _without_zone(value).cast(pa.date32())
+
+
+def _part(name: str, value: Value) -> Value:
+    return pc.call_function(name, [_without_zone(value)])
 
 
 def _truth(value: Value) -> Value:
@@ -240,8 +276,8 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "in": _is_in,
     "is null": pc.is_null,
     "is true": lambda value: pc.fill_null(_truth(value), False),
-    "like": _like,
-    "ilike": lambda text, pattern: _like(text, pattern, ignore_case=True),
+    "like": partial(_like, ignore_case=False),
+    "ilike": partial(_like, ignore_case=True),
     "+": _add,
     "-": _subtract,
     "*": lambda left, right: pc.multiply_checked(*_alike(left, right)),
@@ -251,6 +287,6 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "abs": _keeping_null(pc.abs_checked),
     "lower": _keeping_null(pc.utf8_lower),
     "upper": _keeping_null(pc.utf8_upper),
-    "date": _keeping_null(lambda value: value.cast(pa.date32())),
-    **{part: _keeping_null(getattr(pc, part)) for part in ("year", "month", "day", "hour")},
+    "date": _keeping_null(_date),
+    **{part: _keeping_null(partial(_part, part)) for part in ("year", "month", "day", "hour")},
 }

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import reduce
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regpipe.errors import JobError
 from regpipe.maths.arrays import Array
 from regpipe.where.condition import Condition, column, node
 
@@ -68,7 +71,8 @@ def outcomes(
             case "is null", [subject] if subject.operation == "column" and subject.value in bounds:
                 return bounds[subject.value].nulls, anything
             case "<" | "=", _:
-                return compared(part) or (anything, anything)
+                with suppress(JobError):  # if the rows cannot be compared either, they will say so, by their name
+                    return compared(part) or (anything, anything)
         return anything, anything
 
     return visit(condition)
@@ -76,18 +80,9 @@ def outcomes(
 
 def group_bounds(metadata: Any, groups: Sequence[int], leaf: int) -> Bounds | None:
     """None for a type whose statistics cannot be trusted to order as `where` does."""
-    described = metadata.schema.column(leaf)
-    logical, physical = json.loads(described.logical_type.to_json()), described.physical_type
-    raw = logical["Type"] == "Timestamp"
-    if raw:
-        type_ = pa.timestamp(_UNITS[logical["timeUnit"]])
-    elif logical["Type"] in ("None", "Int") and physical in ("INT32", "INT64", "FLOAT", "DOUBLE"):
-        whole = pa.int64() if logical.get("isSigned", True) else pa.uint64()
-        type_ = {"FLOAT": pa.float32(), "DOUBLE": pa.float64()}.get(physical, whole)
-    elif logical["Type"] in ("Date", "String"):
-        raw, type_ = True, pa.date32() if logical["Type"] == "Date" else pa.binary()
-    else:
+    if (type_ := _type_of_bounds(metadata.schema.column(leaf))) is None:
         return None
+    raw = pa.types.is_temporal(type_) or type_ == pa.binary()
     found = [metadata.row_group(group).column(leaf).statistics for group in groups]
     known = [statistics if statistics is not None and statistics.has_min_max else None for statistics in found]
     low = [None if own is None else own.min_raw if raw else own.min for own in known]
@@ -101,9 +96,40 @@ def group_bounds(metadata: Any, groups: Sequence[int], leaf: int) -> Bounds | No
     return Bounds(least, greatest, nulls)
 
 
+def _type_of_bounds(described: Any) -> pa.DataType | None:
+    logical = json.loads(described.logical_type.to_json())
+    match logical["Type"], described.physical_type:
+        case "None" | "Int", "INT32" | "INT64":
+            return pa.int64() if logical.get("isSigned", True) else pa.uint64()
+        case "None" | "String", "BYTE_ARRAY":
+            return pa.binary()
+        case "None", physical:
+            return {"FLOAT": pa.float32(), "DOUBLE": pa.float64(), "BOOLEAN": pa.bool_()}.get(physical)
+        case "Decimal", _ if logical["precision"] <= 38:
+            return pa.decimal128(logical["precision"], logical["scale"])
+        case "Date", _:
+            return pa.date32()
+        case "Time", physical:
+            return (pa.time32 if physical == "INT32" else pa.time64)(_UNITS[logical["timeUnit"]])
+        case "Timestamp", _:
+            return pa.timestamp(_UNITS[logical["timeUnit"]], "UTC" if logical["isAdjustedToUTC"] else None)
+    return None
+
+
 def groups_that_may_match(
     condition: Condition, metadata: Any, groups: Sequence[int], leaves: Mapping[str, int]
 ) -> list[int]:
-    used = {name: group_bounds(metadata, groups, leaves[name]) for name in set(condition.columns()) & leaves.keys()}
-    possible, _ = outcomes(condition, len(groups), {}, {name: bounds for name, bounds in used.items() if bounds})
+    # Parquet holds a duration as a bare integer. Only Arrow's schema has its unit, and in a wide file that is slow.
+    declared = metadata.schema.to_arrow_schema() if _has_interval(condition) else ()
+    durations = {field.name: field.type for field in declared if pa.types.is_duration(field.type)}
+    bounds = {}
+    for name in set(condition.columns()) & leaves.keys():
+        if own := group_bounds(metadata, groups, leaves[name]):
+            type_ = durations.get(metadata.schema.column(leaves[name]).path, own.low.type)
+            bounds[name] = Bounds(own.low.view(type_), own.high.view(type_), own.nulls)
+    possible, _ = outcomes(condition, len(groups), {}, bounds)
     return [group for group, keep in zip(groups, possible) if keep]
+
+
+def _has_interval(condition: Condition) -> bool:
+    return isinstance(condition.value, timedelta) or any(map(_has_interval, condition.arguments))

@@ -1,6 +1,6 @@
 """Random conditions keep the rows that DuckDB keeps, with and without pruning."""
 
-from datetime import date, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from unittest.mock import patch
 
@@ -31,6 +31,10 @@ VALUES = {
     "s": (["", "a", "ab", "A", "a%", "a\\b", "it's", "é"], pa.string()),
     "d": ([date(1969, 12, 31), date(2024, 1, 31), date(2024, 2, 1)], pa.date32()),
     "t": ([datetime(1969, 12, 31, 23), datetime(2024, 1, 31), datetime(2024, 1, 31, 12, 30)], pa.timestamp("us")),
+    "e": ([timedelta(seconds=count) for count in (-5, 60, 3600, 5400, 93_600)], pa.duration("ms")),
+    "z": ([datetime(2024, 1, 31, hour, tzinfo=UTC) for hour in (0, 3, 23)], pa.timestamp("us", "Asia/Tokyo")),
+    "c": ([time(0), time(12), time(12, 30)], pa.time64("us")),
+    "w": ([Decimal(text) for text in ("-1e25", "0.1", "5.5", "1e25")], pa.decimal128(30, 3)),
     "b": ([False, True], pa.bool_()),
 }
 KEYS = [(1, "a", date(2024, 1, 31)), (5, "ab", date(2024, 2, 1)), (None, "é", None), (2, None, date(2024, 1, 31))]
@@ -52,6 +56,7 @@ def data(tmp_path_factory):
     with duckdb.connect(config={"threads": 1}) as database:
         database.from_arrow(pa.concat_tables(tables)).create("data")
         database.execute("SET error_on_division_by_zero = false")
+        database.execute("SET TimeZone = 'UTC'")
         database.execute("PRAGMA disable_optimizer")  # so that the oracle prunes and rewrites nothing
         yield find_source(str(folder)), database
 
@@ -87,6 +92,7 @@ ARITHMETIC = st.one_of(
 )
 TEXT = words("s|city|s|lower(s)|upper(city)")
 DATE = words("DATE '2024-01-31'|DATE '2024-02-01'|TIMESTAMP '2024-01-31 12:30:00'|DATE '1970-01-01'")
+INTERVAL = spelt("INTERVAL {}", words("1 HOUR|'1' MINUTE|'1.5 hours'|'-5 seconds'|'1 day 02:00:00'|'1 day -2 hours'"))
 ATOM = st.one_of(
     comparisons(NUMBER, CONSTANT),
     comparisons(ARITHMETIC, CONSTANT),
@@ -94,6 +100,10 @@ ATOM = st.one_of(
     comparisons(words("d|t|kd|(d + 1)|(t - INTERVAL 12 HOUR)|CAST(t AS DATE)"), DATE),
     comparisons(words("d|kd"), words("'2024-01-31'|'2024-02-01'")),
     comparisons(st.just("t"), words("'2024-01-31'|'2024-01-31 12:30:00'")),
+    comparisons(st.just("z"), DATE | words("'2024-01-31 12:00:00+09:00'|TIMESTAMPTZ '2024-01-31 18:00:00-05:00'")),
+    comparisons(words("e|(t - z)|(z - d)"), INTERVAL),
+    comparisons(st.just("c"), words("'12:00:00'|'12:15:00'")),
+    comparisons(st.just("w"), words("0|0.1|5.5|99999999999")),
     spelt("{} {}{} {}", TEXT, words("|NOT "), words("LIKE|ILIKE"), words("'a%'|'_'|'%b'|'a\\b'|'%'|''|'É'")),
     words("b|b = false|b IS TRUE|b IS NOT FALSE|TRUE|NULL"),
 )
@@ -125,6 +135,14 @@ def rows_kept(source, text, prune):
 @example("i % i = 0 OR i / 0 > 1 OR f % 0 > 1")
 @example("i > 5.5 OR i < -2.5 OR i = 1.0 OR 1.5 = i")
 @example("i * 0.1 = 0.5")
+@example("i > 1 IS FALSE")
+@example("i = 1 IS NOT TRUE AND NOT f > 1 IS NULL")
+@example("e = INTERVAL '1 day 02:00:00'")
+@example("e < INTERVAL 1 HOUR")
+@example("d = DATE '2024-01-31 23:00:00-05:00'")
+@example("d = '2024-01-31 00:00:00' OR t = '2024-01-31T12:30:00Z' OR i = '5.0'")
+@example("m < 0.1000000000000000000000000000000000001")
+@example("(i > 1) = b OR b < true")
 def test_the_rows_kept(data, text):
     source, database = data
     expected = [row for (row,) in database.execute(f"SELECT id FROM data WHERE {text} ORDER BY id").fetchall()]
