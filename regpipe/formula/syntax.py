@@ -65,7 +65,7 @@ class Formula:
 
     @property
     def has_dot(self) -> bool:
-        return any(self.terms.find_data("everything"))
+        return has_dot(self.terms)
 
 
 def parse(text: str) -> Formula:
@@ -74,6 +74,7 @@ def parse(text: str) -> Formula:
     require_flat(text, "formula")
     try:
         sides: list[Any] = _parser().parse(text).children
+        _require_plain_responses(sides[0])
         return Formula(*sides)
     except UnexpectedInput as error:
         ended = getattr(getattr(error, "token", None), "type", "") == "$END"
@@ -84,6 +85,45 @@ def parse(text: str) -> Formula:
             f"    {before}{after}\n    {' ' * len(before)}^\n"
             "Write it like `y ~ x + log(z) + C(k)`, with backticks around a name that has spaces or symbols."
         ) from None
+
+
+def as_arithmetic(node: Tree[Any] | Factor) -> str | None:
+    """How to say inside I() what a part of a formula looks like. None if it has a category or a dot."""
+
+    def spelt(part: Tree[Any] | Factor | Token, outermost: bool = False) -> str:
+        if not isinstance(part, Tree):
+            return _spelt(part.expression) if isinstance(part, Factor) else part
+        if len(part.children) == 1 and (outermost or isinstance(part.children[0], Factor)):
+            return spelt(part.children[0], outermost)
+        joint = {"interacted": " * ", "raised": "**"}.get(part.data, " ")
+        text = re.sub(r"^([-+]) ", r"\1", joint.join(map(spelt, part.children)))
+        return f"({text})" if part.data == "terms" and not outermost else text
+
+    whole = Tree("terms", [node])
+    if has_dot(whole) or any(whole.scan_values(lambda leaf: isinstance(leaf, Factor) and leaf.categorical)):
+        return None
+    return f"I({spelt(node, outermost=True)})"
+
+
+def has_dot(node: Tree[Any]) -> bool:
+    return any(node.find_data("everything"))
+
+
+def _require_plain_responses(side: Tree[Any]) -> None:
+    """Left of ~, the operators of terms look like arithmetic, and would fit something else."""
+
+    def is_plain(part: Tree[Any] | Factor | Token) -> bool:
+        if isinstance(part, Tree):
+            return part.data == "terms" and len(part.children) == 1 and is_plain(part.children[0])
+        return isinstance(part, Factor) or part == "+"
+
+    if all(map(is_plain, side.children)):
+        return
+    raise JobError(
+        "Left of ~, a formula takes only a response, or several joined by `+`. "
+        f"Arithmetic goes inside I(), as in {as_arithmetic(side) or 'I(y - z)'}"
+        f"{', and a dot goes to the right of ~' if has_dot(side) else ''}."
+    )
 
 
 @cache

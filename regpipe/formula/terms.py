@@ -1,5 +1,6 @@
 """From a formula's tree to its terms, and from terms to a coding of full rank. Order and coding are formulaic's."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from itertools import product
@@ -8,7 +9,7 @@ from typing import Any
 from lark import Token, Tree
 
 from regpipe.errors import JobError, LimitError
-from regpipe.formula.syntax import Factor
+from regpipe.formula.syntax import Factor, as_arithmetic, has_dot
 from regpipe.limits import MAX_INTERACTED_CATEGORIES, MAX_INTERACTED_FACTORS, MAX_TERMS
 
 type Term = tuple[Factor, ...]
@@ -31,11 +32,16 @@ def expand(side: Tree[Any], everything: list[Factor] | None = None, intercept: b
                 return _distinct((factor,) for factor in everything)
             case "terms", _:
                 return total(node, [], top=False)
+            case "interacted" | "crossed", children if repeated := _repeated(children):
+                raise _not_arithmetic(f"{repeated.text} crossed with itself is still {repeated.text}", node)
             case "interacted", children:
                 return reduce(_interact, map(terms, children))
             case "raised", [base, Token() as power] if power.isdecimal() and float(power):
                 own = terms(base)
-                return reduce(_interact, [own] * int(min(float(power), len(own))), [()]) if own else []
+                raised = reduce(_interact, [own] * int(min(float(power), len(own)))) if own else []
+                if len(raised) == len(own) and float(power) > 1 and not has_dot(node):
+                    raise _not_arithmetic("a power gives the interactions within a sum, and here it adds none", node)
+                return raised
             case "crossed", [first, *rest]:
                 result = terms(first)
                 for operator, right in zip(rest[::2], map(terms, rest[1::2])):
@@ -50,6 +56,8 @@ def expand(side: Tree[Any], everything: list[Factor] | None = None, intercept: b
 
     def total(node: Tree[Any], start: list[Term], top: bool) -> list[Term]:
         found, adding = {frozenset(term): term for term in start}, True
+        before: list[Any] = []
+        dotted = has_dot(node)  # then which terms there are depends on the data
         for child in node.children:
             if isinstance(child, Token):
                 adding = adding == (child == "+")
@@ -59,15 +67,29 @@ def expand(side: Tree[Any], everything: list[Factor] | None = None, intercept: b
                 own, adding = [()], adding == (child.children[0] == "1")
             else:
                 own = terms(child)
+                if not adding and found.keys().isdisjoint(map(frozenset, own)) and not dotted:
+                    difference = Tree("terms", [*before, Token("SIGN", "-"), child])
+                    raise _not_arithmetic("`-` takes out a term that comes before it, and here none does", difference)
             for term in own:
                 if adding:
                     found.setdefault(frozenset(term), term)
                 else:
                     found.pop(frozenset(term), None)
-            adding = True
+            adding, before = True, [child]
         return _distinct(found.values())
 
     return sorted(total(side, [()] * intercept, top=intercept), key=len)
+
+
+def _repeated(operands: list[Any]) -> Factor | None:
+    counts = Counter(operand for operand in operands if isinstance(operand, Factor))
+    return next((factor for factor, count in counts.items() if count > 1), None)
+
+
+def _not_arithmetic(cause: str, node: Tree[Any]) -> JobError:
+    """For an operator that has no effect on the terms, so that arithmetic must have been meant."""
+    remedy = f"For arithmetic, write {meant}; otherwise leave" if (meant := as_arithmetic(node)) else "Leave"
+    return JobError(f"The formula has an operator that does nothing: {cause}. {remedy} it out.")
 
 
 def _interact(left: list[Term], right: list[Term]) -> list[Term]:

@@ -19,7 +19,7 @@ TERMS = """
     1 ; x ; x + z ; g ; g + h ; C(k) ; k ; flag ; C(flag) ; C(g) ; h + x + g + z ; x + x
     x:z ; x*z ; g:x ; x:g ; g*x ; x + g:x ; g + g:x ; g:x + g:z ; g:x + h:x ; x:z:g ; g:x + z
     g:h ; h:g ; g*h ; g + g:h ; h + g:h ; g:h + g:C(k) ; g:h:x ; g*h*x ; g*h*C(k) ; g:h:C(k) ; g + h:C(k) ; g:h + h:g
-    g*h - g ; g*h - g:h ; x*z - x ; x + z - k ; (x + z)*g ; (g + h):(x + z) ; x + z + g - (z + g) ; g:(x + h)
+    g*h - g ; g*h - g:h ; x*z - x ; x + z - (z + k) ; (x + z)*g ; (g + h):(x + z) ; x + z + g - (z + g) ; g:(x + h)
     (x + z + g)**2 ; (x + g + h)^3 ; g/x ; g/h ; (g + h)/x ; g/h/x ; x*z:g ; x:z*g ; g*x/z ; g/x*z
     log(p) + sqrt(p) ; log1p(p) + exp(x) + abs(z) ; np.log(p) ; log(p):g ; log(p)*C(k) ; x + I(x**2) + I(x ** 3)
     I(x*z) ; I((x+z)/2) ; I(x - (z - p)) ; I(-x**2) ; I(2**-x) ; I(1/p + 0.50*k) ; log(abs(x)+1) ; I(1e-3*x)

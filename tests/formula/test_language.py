@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -46,6 +48,8 @@ def test_a_formula_is_not_python(tmp_path, code):
         ("y ~ 2*x", "I(2 * x)"),
         ("y ~ x**0.5", "inside I()"),
         (". ~ x", "a dot goes to the right"),
+        ("y ~ C(g)^2", "adds none. Leave it out"),
+        ("y ~ x - (z - z)", "does nothing"),
         ("y ~ (x - 1)", "0 and 1 stand alone"),
         ("y ~ 0", "at least one term"),
         ("y ~ y + x", "both sides"),
@@ -67,6 +71,58 @@ def test_a_formula_is_not_python(tmp_path, code):
 )
 def test_a_formula_that_means_nothing(formula, message):
     assert message in refusal(TABLE, formula)
+
+
+@pytest.mark.parametrize(
+    ("formula", "meant"),
+    [
+        ("y ~ x + x^2", "I(x**2)"),
+        ("y ~ x**3", "I(x**3)"),
+        ("y ~ (x)^2", "I(x**2)"),
+        ("y ~ log(x)^2", "I(log(x)**2)"),
+        ("y ~ x:z^2", "I(z**2)"),
+        ("y ~ (x:z)^2", "I((x * z)**2)"),
+        ("y ~ (x/z)^2", "I((x / z)**2)"),
+        ("y ~ `unit price`^2", "I(`unit price`**2)"),
+        ("y ~ x | z^2", "I(z**2)"),
+        ("y ~ x*x", "I(x * x)"),
+        ("y ~ x + x:x", "I(x * x)"),
+        ("y ~ g + x - z", "I(x - z)"),
+        ("y ~ -x", "I(-x)"),
+        ("y - z ~ x", "I(y - z)"),
+        ("(y - z) ~ x", "I(y - z)"),
+        ("(y + z) ~ x", "I(y + z)"),
+        ("y / z ~ x", "I(y / z)"),
+        ("y * z ~ x", "I(y * z)"),
+        ("y:z ~ x", "I(y * z)"),
+        ("-y ~ x", "I(-y)"),
+        ("y^2 ~ x", "I(y**2)"),
+        ("y / 100 ~ x", "I(y / 100)"),
+        ("y + 1 ~ x", "I(y + 1)"),
+        ("(log(y) - z) / z ~ x", "I((log(y) - z) / z)"),
+    ],
+)
+def test_what_looks_like_arithmetic_is_refused_with_a_spelling_that_works(formula, meant):
+    table = TABLE.append_column("unit price", TABLE["z"])
+    with pytest.raises(regpipe.JobError, match=re.escape(meant)):
+        regpipe.fit(table, formula)
+    assert [term.replace(" ", "") for term in estimates(table, f"y ~ 0 + {meant}")] == [meant.replace(" ", "")]
+
+
+@pytest.mark.parametrize(
+    ("formula", "terms"),
+    [
+        ("y ~ (x + z)**2", ["x", "z", "x:z"]),
+        ("y ~ (x + z)^3 - x", ["z", "x:z"]),
+        ("y ~ x*(x + z)", ["x", "z", "x:z"]),
+        ("y ~ x^1 + I(x^2)", ["x", "I(x ** 2)"]),
+        ("y ~ (. - g - z)^2", ["x"]),
+        ("y ~ . - g - y", ["x", "z"]),
+        ("(y) ~ x/z", ["x", "x:z"]),
+    ],
+)
+def test_operators_that_do_work_on_terms(formula, terms):
+    assert list(estimates(TABLE, formula)) == ["Intercept", *terms]
 
 
 def test_no_two_terms_are_called_intercept():
