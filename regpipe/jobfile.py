@@ -32,7 +32,7 @@ def read_job_file(path: str | Path) -> JobFile:
     path = Path(path)
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        schedule = msgspec.convert(values.pop("schedule", None), Schedule | None)
+        schedule = msgspec.convert(values.pop("schedule", None), Schedule | None, strict=False)
         if schedule and schedule.timezone and values.setdefault("timezone", schedule.timezone) != schedule.timezone:
             raise JobError("`timezone` differs from the schedule's. Give it once.")
         job = Job.parse({"name": path.stem} | values)
@@ -53,6 +53,6 @@ def read_job_file(path: str | Path) -> JobFile:
 def _anchored(value: Any, folder: Path) -> Any:
     if isinstance(value, list):
         return [_anchored(item, folder) for item in value]
-    if isinstance(value, str) and "://" not in value:
+    if isinstance(value, str) and value and "://" not in value:
         return os.path.normpath(folder / os.path.expanduser(value))
     return value

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from datetime import date
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 from urllib.parse import urlsplit
 
 import msgspec
@@ -226,17 +226,29 @@ def _convert(field: msgspec.structs.FieldInfo, value: Any) -> Any:
             _refuse_credentials(field.name, path)
     if isinstance(value, str) and field.name in ("cluster", "by"):
         value = [value]
+    choices = _choices(field.type)
+    value = _respelt(value, choices) if choices else value
     try:
         if isinstance(value, str) and field.name == "penalty" and value != "cv":
             value = float(value)  # msgspec reads text as a number only where no text is allowed
         return msgspec.convert(value, field.type, strict=False)
     except (msgspec.ValidationError, ValueError) as error:
-        raise JobError(f"`{field.name}` cannot be {value!r:.80}: {error}. {describe(field)}{_choices(field)}") from None
+        offer = f" Choose from {', '.join(map(repr, choices))}." if choices and field.name != "penalty" else ""
+        raise JobError(f"`{field.name}` cannot be {value!r:.80}: {error}. {describe(field)}{offer}") from None
 
 
-def _choices(field: msgspec.structs.FieldInfo) -> str:
-    words = re.findall(r"Literal\[(.*?)\]", str(field.type.__origin__))
-    return f" Choose from {words[0]}." if words and field.name != "penalty" else ""
+def _choices(type_: Any) -> list[str]:
+    """The fixed words that an option takes."""
+    if get_origin(type_) is Literal:
+        return list(get_args(type_))
+    return [choice for part in get_args(type_) for choice in _choices(part)]
+
+
+def _respelt(value: Any, choices: list[str]) -> Any:
+    """A choice may come in any case, and is kept in one, so that the case does not make another model."""
+    if isinstance(value, list):
+        return [_respelt(item, choices) for item in value]
+    return value.lower() if isinstance(value, str) and value.lower() in choices else value
 
 
 def _refuse_credentials(option: str, path: object) -> None:
