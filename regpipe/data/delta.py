@@ -1,20 +1,14 @@
 """Delta tables: the log says which files are live."""
 
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from regpipe.data.location import Location, explained
+from regpipe.data.snapshot import Snapshot
 from regpipe.data.types import kind_of
 from regpipe.errors import DataError
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    files: dict[str, dict[str, str | None]]  # each live file's path within the table, and its partition values
-    text_keys: set[str]  # the partition keys that the table declares as text
 
 
 def read_log(place: Location) -> Snapshot:
@@ -32,7 +26,7 @@ def read_log(place: Location) -> Snapshot:
         cause = str(error).partition("\n")[0]
         raise DataError(f"Cannot read the Delta table {place}: {cause}. Export a snapshot to Parquet.") from None
     if not actions.num_rows:
-        return Snapshot({}, set())
+        return Snapshot({})
     keys = {name: actions[f"partition.{name}"] for name in table.metadata().partition_columns}
     spelt = {name: values.cast(pa.string()).to_pylist() for name, values in keys.items()}
     paths = actions["path"].to_pylist()

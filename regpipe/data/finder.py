@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from pyarrow import fs
 
-from regpipe.data.delta import Snapshot, read_log
 from regpipe.data.files import SCORED_MARKER, STATE_FOLDER, File
-from regpipe.data.formats import MARKERS, enclosing_delta, is_delta
+from regpipe.data.formats import MARKERS, Table, enclosing_table, table_at
 from regpipe.data.globs import EVERYTHING, Glob, after, glob_of, matches
 from regpipe.data.listing import Listing, listing_of
 from regpipe.data.location import Location, explained
+from regpipe.data.snapshot import Snapshot
 from regpipe.errors import DataError
 
 _PARQUET = (".parquet", ".parq", ".pq")
@@ -27,7 +27,7 @@ class Finder:
     def __init__(self, skip: Location | None) -> None:
         self.skip = skip
         self.snapshots: dict[str, Snapshot] = {}
-        self._enclosing: dict[str, Location | None] = {}
+        self._enclosing: dict[str, Table | None] = {}
         self._text_file = ""
 
     def find(self, place: Location) -> tuple[Location, list[File]]:
@@ -49,23 +49,22 @@ class Finder:
             raise _not_parquet(str(place))
         file, real = listing_of(place.parent).file(place.path), place.at(_real(place))
         if table := self._table_of_file(real):
-            if (keys := self._snapshot(table).files.get(real.path[len(table.path) + 1 :])) is None:
-                raise DataError(f"{place} is not a live file of the Delta table {table}. Give the table as `data`.")
+            if (keys := self._snapshot(table).files.get(real.path[len(table.place.path) + 1 :])) is None:
+                raise DataError(f"{place} is not a live file of {table}. Give that folder as `data`.")
             file.keys = keys
         return file
 
     def _walk(self, listing: Listing, folder: Location, glob: Glob, above: tuple[str, ...]) -> Iterator[File]:
         if (real := _real(folder)) in above:  # a link that leads back up
             return
-        jumped = above[-1:] != (os.path.dirname(real),)  # to the root, or along a link
-        if jumped and (table := enclosing_delta(folder.at(real))):
-            yield from self._live(listing, table, folder, glob)
-            return
         entries = listing.entries(folder.path)
         if above and self._is_output(folder, entries):
             return
-        if not MARKERS.isdisjoint(entries) and is_delta(folder, lambda name: entries.get(name, False), listing.entries):
-            yield from self._live(listing, folder, folder, glob)
+        marked = not MARKERS.isdisjoint(entries)
+        table = table_at(folder, lambda name: entries.get(name, False), listing.entries) if marked else None
+        jumped = above[-1:] != (os.path.dirname(real),)  # to the root, or along a link
+        if table := table or (enclosing_table(folder.at(real)) if jumped else None):
+            yield from self._live(listing, table, folder, glob)
             return
         prefix = folder.path.rstrip("/")
         for name, is_folder in entries.items():
@@ -95,26 +94,31 @@ class Finder:
         published = STATE_FOLDER in entries and not {"summary", "coefficients"}.isdisjoint(entries)
         return published or SCORED_MARKER in entries or bool(self.skip and self.skip.contains(folder))
 
-    def _table_of_file(self, place: Location) -> Location | None:
+    def _table_of_file(self, place: Location) -> Table | None:
         """Asked once for each folder, because a shell's glob names thousands of files in one."""
         if (folder := str(place.parent)) not in self._enclosing:
-            self._enclosing[folder] = enclosing_delta(place)
+            self._enclosing[folder] = enclosing_table(place, is_file=True)
         return self._enclosing[folder]
 
-    def _live(self, listing: Listing, table: Location, folder: Location, glob: Glob) -> Iterator[File]:
-        """The files of a Delta table that lie in a folder of it and match."""
-        prefix = f"{_real(folder)}/"[len(_real(table)) + 1 :]
-        listing.entries(folder.path)  # so that a store is listed, not asked about each file
+    def _live(self, listing: Listing, table: Table, folder: Location, glob: Glob) -> Iterator[File]:
+        """The files of a table that lie in a folder of it and match."""
+        prefix = f"{_real(folder)}/"[len(_real(table.place)) + 1 :]
         for path, keys in self._snapshot(table).files.items():
             if path.startswith(prefix) and matches(glob, name := path.removeprefix(prefix)):
-                file = listing.file(f"{folder.path}/{name}")
+                try:
+                    file = listing.file(f"{folder.path}/{name}")
+                except FileNotFoundError:
+                    raise DataError(
+                        f"{folder / name} is missing, but the log of {table} lists it. Restore it, or leave its "
+                        "folder out of `data`."
+                    ) from None
                 file.keys = keys
                 yield file
 
-    def _snapshot(self, table: Location) -> Snapshot:
-        if str(table) not in self.snapshots:
-            self.snapshots[str(table)] = read_log(table)
-        return self.snapshots[str(table)]
+    def _snapshot(self, table: Table) -> Snapshot:
+        if (name := str(table.place)) not in self.snapshots:
+            self.snapshots[name] = table.read_log(table.place)
+        return self.snapshots[name]
 
 
 def _split(place: Location) -> tuple[Location, Glob]:
