@@ -7,24 +7,41 @@ import pyarrow.compute as pc
 
 # `\C` is any byte, so that `%` also spans text that is not UTF-8.
 _WILDCARDS = {"%": r"\C*", "_": "(?s:.)"}
+# Capitals that `upper` does not give back from their small letters, such as İ and the Kelvin sign.
+_SECOND_CAPITALS = "\u0130\u03f4\u1e9e\u2126\u212a\u212b"
 
 
 def like(text: pa.Array | pa.Scalar, pattern: str, escape: str, ignore_case: bool) -> pa.Array | pa.Scalar:
-    pieces = _pieces(pattern, escape)
-    if ignore_case:  # as DuckDB does; a regular expression would fold İ and ſ otherwise
-        text = pc.utf8_lower(text)
-        pieces = pc.utf8_lower(pa.array(pieces, pa.string())).to_pylist()
+    """As in DuckDB, ignoring case means comparing in lower case."""
+    pieces = _lower(_pieces(pattern, escape)) if ignore_case else _pieces(pattern, escape)
     match pieces:
-        case [whole]:
-            return pc.equal(text, whole)
-        case [start, "%", ""]:
-            return pc.starts_with(text, start)
-        case ["", "%", end]:
-            return pc.ends_with(text, end)
-        case ["", "%", middle, "%", ""]:
-            return pc.match_substring(text, middle)
-    parts = (_WILDCARDS[piece] if index % 2 else re.escape(piece) for index, piece in enumerate(pieces))
-    return pc.match_substring_regex(text, f"^{''.join(parts)}$")
+        case [plain]:
+            kernel = pc.equal
+        case [plain, "%", ""]:
+            kernel = pc.starts_with
+        case ["", "%", plain]:
+            kernel = pc.ends_with
+        case ["", "%", plain, "%", ""]:
+            kernel = pc.match_substring
+        case _:
+            spelt = _in_any_case if ignore_case else re.escape
+            parts = (_WILDCARDS[piece] if index % 2 else spelt(piece) for index, piece in enumerate(pieces))
+            return pc.match_substring_regex(text, f"^{''.join(parts)}$")
+    return kernel(pc.utf8_lower(text) if ignore_case else text, plain)
+
+
+def _lower(texts: list[str]) -> list[str]:
+    """Letter by letter, which Python's own `lower` is not."""
+    return pc.utf8_lower(pa.array(texts, pa.string())).to_pylist()
+
+
+def _in_any_case(lower: str) -> str:
+    """Quicker than lowering every row. A regular expression's own flag would take ſ for s, and miss İ."""
+    classes = []
+    for letter in lower:
+        forms = [letter, pc.utf8_upper(letter).as_py(), letter.title(), *_SECOND_CAPITALS]
+        classes.append("".join(form for form, small in zip(forms, _lower(forms)) if small == letter))
+    return "".join(f"[{re.escape(forms)}]" for forms in classes)
 
 
 def _pieces(pattern: str, escape: str) -> list[str]:

@@ -29,15 +29,16 @@ def test_wildcards_backslashes_and_newlines(operator):
     assert_agrees(strings("aA%\\\né", 3), [f"s {operator} '{pattern}'" for pattern in strings("a%_\\\n", 4)])
 
 
-def test_what_a_regular_expression_would_take_as_its_own():
+@pytest.mark.parametrize("operator", ["LIKE", "ILIKE"])
+def test_what_a_regular_expression_would_take_as_its_own(operator):
     symbols = ".^$*+?()[]{}|-#&~ \t"
     shapes = ["{}", "{}%", "%{}", "%{}%", "a{}_", "%{}%b"]
     texts = [text for own in symbols for text in (own, f"a{own}b")] + ["", "b", "ab", "aab"]
-    assert_agrees(texts, [f"s LIKE '{shape.format(symbol)}'" for shape in shapes for symbol in symbols])
+    assert_agrees(texts, [f"s {operator} '{shape.format(symbol)}'" for shape in shapes for symbol in symbols])
 
 
 def test_letters_with_unusual_cases():
-    letters = "iIİıßẞsSſσςΣkKÉé"
+    letters = "iIİıßẞsSſσςΣkK\u212aÉéǆǅǄᾀᾈ"
     assert_agrees(letters, [f"s ILIKE '{letter}{rest}'" for letter in letters for rest in ("", "%", "%%")])
 
 
