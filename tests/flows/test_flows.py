@@ -82,6 +82,11 @@ def test_the_form_has_choices_defaults_and_limits():
     assert study.parameters.properties["terms"]["default"] == [1, 5, 20]
 
 
+def test_a_choice_may_be_in_any_case(client, job):
+    expected = regpipe.fit(job["data"], job["formula"], vcov="hc1")
+    assert summary(fit(**job, vcov="HC1", estimator="OLS"))["model_id"] == summary(expected)["model_id"]
+
+
 def test_a_fit_has_five_tasks_and_leaves_artifacts(client, job):
     state = fit(**job, name="Nightly Sales", return_state=True)
     assert column(state.result()) == column(regpipe.fit(job["data"], job["formula"]))
