@@ -15,7 +15,7 @@ from regpipe.maths.system import System
 def negligible_loss(system: System, summing_noise: Array) -> Array:
     """For each response, a mean squared error that rounding alone can give: in the inputs, β and the sums."""
     inputs = system.factorisation.floor[0, system.terms :]
-    coefficients = (ROUNDOFF * system.fitted_size[0]) ** 2
+    coefficients = (ROUNDOFF * system.sizes[0, system.terms :]) ** 2
     return 100 * (inputs + coefficients) / system.n[0] + summing_noise + 1e-300
 
 

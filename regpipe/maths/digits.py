@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from regpipe.maths.arrays import ROUNDOFF, Array, diagonal
+from regpipe.maths.arrays import ROUNDOFF, Array, diagonal, outer, ratio
 from regpipe.maths.linear import Linear, Lookup
 from regpipe.maths.orthogonalise import SUM_NOISE
 from regpipe.maths.preconditioner import Preconditioner
@@ -21,6 +21,10 @@ _NEEDED_SHARE = 1e-8
 _WANTED_SHARE = 1e-5
 # With few rows to spare, one of many groups misses that by chance, which is no reason to scan again.
 _SPARE_ROWS = 5
+# A preconditioner's coefficients are float64 too, so it cannot make a residual smaller than this share of its size.
+_BEST_RESIDUAL = 4 * ROUNDOFF
+# A fit with no rows to spare has no standard errors, so each estimate needs the six digits, with two to spare.
+_SUM_ERROR, _ESTIMATE_ERROR = 1e-15, 1e-8
 # The error that rounding to float64 may put into a residual, as a share of its norm: ...
 _CONVERSION_ERROR = 1e-6  # where a preconditioner can undo it
 _COMPUTATION_ERROR = 0.01  # where nothing can; this is the share of a standard error that it moves the estimate by
@@ -42,6 +46,7 @@ class Digits:
         system, found = self.system, self.system.factorisation
         blur = self._reach(found.in_basis, self._conversion_errors()) ** 2
         cancelled = found.squares * SUM_NOISE < found.noise * self._shares()
+        cancelled &= found.noise > SUM_NOISE * (_BEST_RESIDUAL * system.sizes) ** 2
         blurred = blur > _CONVERSION_ERROR**2 * found.squares
         floor = np.concatenate([found.floor[:, : system.terms], system.nothing], axis=1)
         nothing = np.maximum(found.squares, np.maximum(found.noise, blur)) <= floor
@@ -108,11 +113,16 @@ class Digits:
         return (np.abs(combinations) @ errors[:, :, None])[:, :, 0] if errors.any() else np.zeros_like(errors)
 
     def _out_of_rows(self) -> Array:
-        """Once there is a term for each row, whatever follows is explained."""
-        system, aliased = self.system, self.system.factorisation.aliased
-        kept = ~aliased & (np.arange(aliased.shape[1]) < system.terms)
-        free_rows = system.n - system.rank + system.slopes
-        return np.cumsum(kept, axis=1) - kept >= free_rows[:, None]
+        """Once there is a term for each row, whatever follows is explained, though a small estimate may need more."""
+        system, found = self.system, self.system.factorisation
+        kept = ~found.aliased & (np.arange(found.aliased.shape[1]) < system.terms)
+        explained = np.cumsum(kept, axis=1) - kept >= (system.n - system.rank + system.slopes)[:, None]
+        growth = ratio(found.noise * kept, SUM_NOISE * found.squares, 0).max(axis=1)
+        noise = _SUM_ERROR * np.sqrt(growth[:, None] * found.noise[:, system.terms :] / SUM_NOISE)
+        errors = outer(noise, np.linalg.norm(system.root, axis=2))
+        estimates = np.abs(found.in_terms[:, system.terms :, : system.terms])
+        explained[:, system.terms :] &= (errors <= _ESTIMATE_ERROR * estimates).all(axis=2)
+        return explained
 
     def _among_indicators(self, blur: Array) -> Array:
         """A dummy that other dummies do not explain differs from them by a whole row, which the sums would show."""

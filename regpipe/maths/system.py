@@ -62,14 +62,14 @@ class System:
         return self.slopes + (self.absorbed.rank if self.absorbed else 0)
 
     @cached_property
-    def fitted_size(self) -> Array:
-        """‖y‖ + Σ|βᵢ|‖xᵢ‖ for each response, which rounding errors in its residual are shares of."""
-        return (np.abs(self.factorisation.in_terms[:, self.terms :]) @ self.profile.norm[:, self.used, None])[:, :, 0]
+    def sizes(self) -> Array:
+        """Σ|βᵢ|‖xᵢ‖ for each residual Σβᵢxᵢ, which its rounding errors are shares of."""
+        return (np.abs(self.factorisation.in_terms) @ self.profile.norm[:, self.used, None])[:, :, 0]
 
     @property
     def nothing(self) -> Array:
         """For each response, a residual sum of squares too small to tell from zero."""
-        return (NO_ROUNDOFF * self.fitted_size) ** 2
+        return (NO_ROUNDOFF * self.sizes[:, self.terms :]) ** 2
 
     @cached_property
     def rss(self) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from regpipe.maths.absorb.projection import Absorbed
 from regpipe.maths.absorb.rank import connected_parts
 from regpipe.maths.absorb.solver import solve
-from regpipe.maths.arrays import Array, ratio
+from regpipe.maths.arrays import ROUNDOFF, Array, ratio
 from regpipe.maths.frame import Frame
 from regpipe.maths.linear import Linear
 from regpipe.maths.orthogonalise import orthogonalise
@@ -34,7 +34,8 @@ def undetermined(system: System) -> Linear:
         return _nothing(frame)
     spread = np.abs(found.in_terms[:, terms]) @ np.sqrt(system.profile.squares[:, system.used, None])
     rows = np.sqrt(system.n)[:, None]
-    slack = np.maximum(_ROUNDINGS, rows) * np.sqrt(np.where(explained, found.floor[:, terms], 0))
+    rounding = np.maximum(np.sqrt(np.where(explained, found.floor[:, terms], 0)), ROUNDOFF * system.sizes[:, terms])
+    slack = np.maximum(_ROUNDINGS, rows) * rounding
     slack += _SPREAD * spread[:, :, 0] + _NOISE * rows * np.sqrt(found.noise[:, terms])
     mixtures = _mixtures(explained, ratio(slack, np.sqrt(system.profile.weight[:, :1]), 0))
     coefficients = system.by_position(found.in_terms[:, terms].mT @ mixtures)
