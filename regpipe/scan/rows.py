@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from regpipe.data.batches import Batch
+from regpipe.data.labels import to_labels
 from regpipe.data.parquet import reading
 from regpipe.data.remainders import may_have_remainders, remainders
-from regpipe.data.types import new_column, nulls_of, roundoff_of, to_labels, to_numbers, value_type
+from regpipe.data.types import new_column, nulls_of, roundoff_of, to_numbers, value_type
 from regpipe.errors import DataError
 from regpipe.maths.arrays import NO_ROUNDOFF, Array
 from regpipe.maths.labels import Labels
