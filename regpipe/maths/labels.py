@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from regpipe.maths.arrays import Array
+from regpipe.maths.levels import comparable
 
 
 class Labels(Struct, frozen=True, eq=False):
@@ -25,9 +27,25 @@ class Labels(Struct, frozen=True, eq=False):
 
     def codes_in(self, levels: Array) -> Array:
         """The codes against other sorted levels, with -1 for a value that they lack."""
-        if len(levels) == len(self.levels) and (levels == self.levels).all():
+        own, theirs = comparable([self.levels, levels])
+        if np.array_equal(own, theirs):
             return self.codes
-        return np.append(_positions(self.levels, levels), -1).astype(np.int32)[self.codes]
+        order = None if theirs.dtype == levels.dtype else np.argsort(theirs, kind="stable")
+        positions = _positions(own, theirs) if order is None else np.append(order, -1)[_positions(own, theirs[order])]
+        return np.append(positions, -1).astype(np.int32)[self.codes]
+
+
+class Note(Struct, frozen=True):
+    """Something that a file says of a column of labels: the order of its categories, or the type of its numbers."""
+
+    column: str
+    order: tuple[Any, ...] = ()
+    type: str | None = None
+    rounded: bool = False  # whether they are floats too large to be sure of
+
+
+type Notes = dict[Note, str]
+"""Each note, with a file that makes it."""
 
 
 type Keys = tuple[Labels, ...]
@@ -36,9 +54,10 @@ type Keys = tuple[Labels, ...]
 
 def concatenate(parts: Sequence[Labels]) -> Labels:
     """Of labels with none missing."""
-    if all(np.array_equal(part.levels, parts[0].levels) for part in parts[1:]):
-        return Labels(parts[0].levels, np.concatenate([part.codes for part in parts]))
-    stacked = np.concatenate([part.levels for part in parts])
+    levels = comparable([part.levels for part in parts])
+    if all(np.array_equal(own, levels[0]) for own in levels[1:]):
+        return Labels(levels[0], np.concatenate([part.codes for part in parts]))
+    stacked = np.concatenate(levels)
     order = np.argsort(stacked, kind="stable")  # which merges the sorted runs in linear time
     stacked = stacked[order]
     new = np.append(True, stacked[1:] != stacked[:-1])
