@@ -5,13 +5,15 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any
 
+import pyarrow as pa
+
 from regpipe.data.files import File
 from regpipe.data.finder import Finder
-from regpipe.data.keys import Key, infer_key, parse_keys
+from regpipe.data.keys import Key, cut_short, infer_key, parse_keys
 from regpipe.data.location import Location
 from regpipe.data.streams import as_table, is_in_memory, is_lazy_frame, spool
 from regpipe.errors import JobError
@@ -75,7 +77,11 @@ def _infer_keys(files: list[File], text_keys: set[str]) -> dict[str, Key]:
     for file in files:
         for name, value in file.keys.items():
             spellings.setdefault(name, set()).add(value)
-    return {name: infer_key(values, numbers=name not in text_keys) for name, values in spellings.items()}
+    keys = {name: infer_key(values, numbers=name not in text_keys) for name, values in spellings.items()}
+    for name, example in cut_short(files).items():
+        if name in keys and not pa.types.is_temporal(keys[name].type):  # a whole date has no more to it
+            keys[name] = replace(keys[name], cut_short=example)
+    return keys
 
 
 @contextmanager
