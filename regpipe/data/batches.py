@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 from msgspec import Struct
+from msgspec.structs import replace
 
 from regpipe.data.columns import Selection
+from regpipe.data.extensions import as_meant
 from regpipe.data.files import File
 from regpipe.data.parquet import Footer, ParquetFile, flat, reading
-from regpipe.data.types import kind_of, value_type, widened
+from regpipe.data.types import is_ordered, kind_of, noted_categories, value_type, widened
 from regpipe.where.condition import Condition
 from regpipe.where.pruning import groups_that_may_match
 
@@ -34,6 +36,7 @@ class Span(Struct, frozen=True, gc=False):
     start: int
     rows: int
     size: float  # their share of its bytes
+    orders: Sequence[tuple[str, pa.Array]] = ()  # the categories of its ordered columns, which joining files would lose
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Batch:
             return
         (whole,), step = self.spans, _step(self.rows, rows)
         for start in range(0, whole.rows, step):
-            span = Span(whole.file, whole.start + start, min(step, whole.rows - start), 0)
+            span = replace(whole, start=whole.start + start, rows=min(step, whole.rows - start), size=0)
             yield Batch({name: array.slice(start, step) for name, array in self.columns.items()}, [span])
 
     def by_file(self) -> Iterator[Batch]:
@@ -73,14 +76,34 @@ class Binding:
         self.keys = selection.keys
         self.indices = {name: indices[field.name] for name, field in fields.items() if indices}
         self.leaves = sorted(self.indices.values())
-        self.text = [self.indices[n] for n, field in fields.items() if indices and kind_of(field.type) == "text"]
+        types = {own.name: own.type_in(fields[own.name]) for own in selection.columns if own.name in fields}
+        self.recast = {name: type_ for name, type_ in types.items() if type_ != fields[name].type}
+        self._categories = noted_categories(schema)
+        may_be_periods = pa.int64() in map(value_type, types.values())
+        self._fields = schema.remove_metadata() if may_be_periods else None
+        self.ordered = [name for name, type_ in types.items() if is_ordered(type_)]
+        self.text = [self.indices[name] for name, type_ in types.items() if indices and kind_of(type_) == "text"]
         fixed = [value_type(field.type) for field in fields.values() if kind_of(field.type) == "number"]
         self.width = max([8, *(type_.bit_width // 8 for type_ in fixed)])
+
+    def has_notes_of(self, schema: pa.Schema) -> bool:
+        """Equal schemas may still differ in which columns are categorical, and in what their integers count."""
+        if self._fields is not None and not self._fields.equals(schema.remove_metadata(), check_metadata=True):
+            return False
+        return noted_categories(schema) == self._categories
+
+    def orders(self, table: pa.Table, names: list[str]) -> list[tuple[str, pa.Array]]:
+        table = flat(table) if self.nested else table
+        return [(name, chunk.dictionary) for name in names for chunk in table.column(self.stored[name]).chunks]
 
     def batch(self, table: pa.Table, spans: list[Span]) -> Batch:
         table = flat(table) if self.nested else table
         found = dict(zip(table.schema.names, table.columns))
         columns = {name: _contiguous(found[stored]) for name, stored in self.stored.items()}
+        for name, type_ in self.recast.items():
+            parts = Batch({name: columns[name]}, spans).by_file()
+            meant = [as_meant(own.columns[name], type_, f"The column {name!r} in {own.spans[0].file}") for own in parts]
+            columns[name] = pa.concat_arrays(meant)
         for name, key in self.keyed.items():
             values = self.keys[key].values([span.file.keys[key] for span in spans])
             index = pa.array(np.repeat(np.arange(len(spans), dtype=np.int32), [span.rows for span in spans]))
@@ -140,9 +163,8 @@ class Reader:
         if file.table is not None:
             part = share.part or range(file.table.num_rows)
             binding = self._bind(file.table.schema, file, None)
-            yield from self._sliced(
-                binding, file.table[part.start : part.stop], file, part.start, share.size / len(part)
-            )
+            table = file.table[part.start : part.stop]
+            yield from self._sliced(binding, table, binding.ordered, file, part.start, share.size / len(part))
             return
         with reading(file):
             parquet = ParquetFile(file, share.footer)
@@ -155,28 +177,34 @@ class Reader:
                 skipped = rows - sum(parquet.group_rows[group] for group in groups)
                 self.rows_skipped += skipped
                 self.advance(0, share.size * skipped / rows)
+            ordered = [name for name in binding.ordered if parquet.keeps_dictionary(groups, binding.indices[name])]
             leaves = binding.leaves or [0]  # with keys alone, some column must count the rows
             for start, table in parquet.read(
                 groups, leaves, binding.text, binding.width, self.batch_rows, self.threads
             ):
-                yield from self._sliced(binding, table, file, start, share.size / rows)
+                yield from self._sliced(binding, table, ordered, file, start, share.size / rows)
                 del table  # or it would still be held while the next is read
 
     def _sliced(
-        self, binding: Binding, table: pa.Table, file: File, start: int, size: float
+        self, binding: Binding, table: pa.Table, ordered: list[str], file: File, start: int, size: float
     ) -> Iterator[tuple[Binding, pa.Table, Span]]:
         rows = table.num_rows
         contiguous = all(column.num_chunks == 1 for column in table.columns) if rows > self.batch_rows else True
         step = rows if contiguous else _step(rows, self.batch_rows)  # joining chunks takes a copy
         for offset in range(0, rows, step):
             part = table if step == rows else table.slice(offset, step)
-            yield binding, part, Span(file, start + offset, part.num_rows, size * part.num_rows)
+            orders = binding.orders(part, ordered) if ordered else ()
+            yield binding, part, Span(file, start + offset, part.num_rows, size * part.num_rows, orders)
 
     def _bind(self, schema: pa.Schema, file: File, parquet: ParquetFile | None) -> Binding:
+        """Files that bind alike share one binding, which lets their rows be joined."""
         last = self._binding
         if last and last.key_names == file.keys.keys() and last.schema.equals(schema):
+            if not last.has_notes_of(schema):  # which cannot change the binding, but may be refused
+                self.selection.bind(parquet.described_schema() if parquet else schema, file)
             return last
-        self._binding = Binding(self.selection, schema, file, parquet.leaf_indices() if parquet else {})
+        schema, indices = (parquet.described_schema(), parquet.leaf_indices()) if parquet else (schema, {})
+        self._binding = Binding(self.selection, schema, file, indices)
         return self._binding
 
 

@@ -5,7 +5,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from regpipe.data.types import TEXT, buffer_of, null_mask, to_numbers
+from regpipe.data.decimals import decimal_levels
+from regpipe.data.extensions import period_of
+from regpipe.data.periods import period_names
+from regpipe.data.types import TEXT, buffer_of, null_mask, nulls_of, plain, to_numbers, value_type
 from regpipe.maths.arrays import Array
 from regpipe.maths.labels import Labels
 from regpipe.where.condition import computable
@@ -13,6 +16,10 @@ from regpipe.where.condition import computable
 
 def to_labels(array: pa.Array) -> Labels:
     """A NaN is as missing as a null."""
+    if unit := period_of(array.type):
+        counts = to_labels(plain(array))
+        names = to_labels(pa.array(period_names(counts.levels, unit), pa.string()))
+        return Labels(names.levels, np.append(names.codes, np.int32(-1))[counts.codes])
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
     if array.null_count == len(array):
@@ -31,6 +38,17 @@ def to_labels(array: pa.Array) -> Labels:
         index = np.where(null_mask(array.indices), -1, buffer_of(array.indices).astype(np.intp))
         return Labels(dictionary.levels, np.append(dictionary.codes, np.int32(-1)).take(index))
     return Labels(dictionary.levels, np.from_dlpack(pc.take(pa.array(dictionary.codes), array.indices)))
+
+
+def to_stored_labels(array: pa.Array) -> Labels:
+    """As in the models that regpipe 0.1 stored, whose levels depend on the type that held them."""
+    values = plain(array) if period_of(array.type) else array
+    type_ = value_type(array.type)
+    if types.is_time(type_):
+        values = plain(array).cast(pa.string())
+    elif types.is_decimal(type_) and type_.scale > 0:
+        values = pa.array(to_numbers(array), mask=nulls_of(array))
+    return to_labels(values)
 
 
 def _dictionary_labels(dictionary: pa.Array) -> Labels:
@@ -60,15 +78,16 @@ def _label_values(array: pa.Array) -> Array:
     type_ = array.type
     if types.is_fixed_size_binary(type_):
         return np.array([value.hex() for value in array.to_pylist()], object)
-    if types.is_time(type_):
-        return array.cast(pa.string()).to_numpy(zero_copy_only=False)
-    if types.is_integer(type_) or (types.is_decimal(type_) and type_.scale <= 0):
+    if types.is_time(type_):  # without the zeros that only tell the unit
+        return pc.replace_substring_regex(array.cast(pa.string()), r"\.0+$|(\.\d*[1-9])0+$", r"\1").to_numpy(False)
+    if types.is_decimal(type_):
+        return decimal_levels(array)
+    if types.is_integer(type_):
         try:
             return buffer_of(array.cast(pa.int64()))
         except pa.ArrowInvalid:
-            return np.array([int(value) for value in array.to_pylist()], object)
-    if types.is_decimal(type_):
-        return to_numbers(array)
-    if types.is_float32(type_):  # by its shortest spelling, so that 0.1 is the label 0.1 of a file of doubles
-        return buffer_of(array.cast(pa.string()).cast(pa.float64()))
+            return np.array(array.to_pylist(), object)
+    if types.is_floating(type_):  # by the shortest spelling, so that 0.1 is the label 0.1 of a file of doubles
+        doubles = array if types.is_float64(type_) else computable(array).cast(pa.string()).cast(pa.float64())
+        return buffer_of(doubles) + 0.0  # which makes -0.0 the label 0.0
     return array.cast(pa.date32() if types.is_date(type_) else type_).to_numpy(zero_copy_only=False)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from regpipe.data.extensions import with_intervals
 from regpipe.data.files import File, require_unchanged
 from regpipe.data.location import explained, is_io_failure
 from regpipe.errors import DataError
@@ -77,6 +78,21 @@ class ParquetFile:
     @property
     def schema(self) -> pa.Schema:
         return self.reader.schema_arrow
+
+    def described_schema(self) -> pa.Schema:
+        """With each INTERVAL marked, which Arrow takes for any other 12 bytes."""
+        schema = self.schema
+        if not (paths := {leaf.path for leaf in self.metadata.schema if leaf.converted_type == "INTERVAL"}):
+            return schema
+        return pa.schema([with_intervals(field, paths) for field in schema], schema.metadata)
+
+    def keeps_dictionary(self, groups: Sequence[int], leaf: int) -> bool:
+        """Otherwise Arrow makes one up in the order of the rows, and still calls it ordered."""
+        return all(
+            self.metadata.row_group(group).column(leaf).has_dictionary_page
+            for group in groups
+            if self.group_rows[group]
+        )
 
     def leaf_indices(self) -> dict[str, int]:
         return {".".join(path): index for index, path in enumerate(self.reader.column_paths)}
@@ -154,7 +170,7 @@ def schema_and_rows(file: File) -> tuple[pa.Schema, int]:
         return file.table.schema, file.table.num_rows
     with reading(file):
         parquet = ParquetFile(file)
-        return parquet.schema, sum(parquet.group_rows)
+        return parquet.described_schema(), sum(parquet.group_rows)
 
 
 def whole_batches(file: File) -> Iterator[tuple[pa.Table, float]]:
@@ -164,9 +180,9 @@ def whole_batches(file: File) -> Iterator[tuple[pa.Table, float]]:
         tables = (file.table.slice(start, _WHOLE_BATCH_ROWS) for start in range(0, rows, _WHOLE_BATCH_ROWS))
     else:
         parquet = ParquetFile(file)
-        schema, rows, leaves = parquet.schema, sum(parquet.group_rows), parquet.metadata.num_columns
+        schema, rows, leaves = parquet.described_schema(), sum(parquet.group_rows), parquet.metadata.num_columns
         reader = parquet.open(metadata=parquet.metadata, buffer_size=_BUFFER if file.root.is_local else _REMOTE_BUFFER)
         size = max(2**12, min(_WHOLE_BATCH_ROWS, 2**22 // max(leaves, 1)))
         batches = reader.iter_batches(size, range(len(parquet.group_rows)), use_threads=False)
-        tables = (pa.Table.from_batches([batch]) for batch in batches)
+        tables = (pa.Table.from_arrays(batch.columns, schema=schema) for batch in batches)
     yield from ((table, table.num_rows / rows) for table in tables) if rows else [(schema.empty_table(), 1.0)]

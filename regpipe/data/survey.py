@@ -1,14 +1,25 @@
 """What the columns are, from as few footers as will tell."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import pyarrow as pa
 
-from regpipe.data.columns import AbsentColumnError, Column, Names, folded, is_bookkeeping, leaves
+from regpipe.data.columns import (
+    AbsentColumnError,
+    Column,
+    Names,
+    folded,
+    has_zone,
+    is_bookkeeping,
+    leaves,
+    printed_type,
+)
+from regpipe.data.extensions import encoding_of, meant_type
 from regpipe.data.files import File, for_each
-from regpipe.data.keys import Key
+from regpipe.data.keys import Key, require_whole
 from regpipe.data.parquet import schema_and_rows
-from regpipe.data.types import declared_categories, kind_of, value_type
+from regpipe.data.types import declared_categories, kind_of
 from regpipe.errors import DataError, suggestion
 
 
@@ -40,7 +51,7 @@ class Survey:
         key, stored = self._key_names.find(name, "The folders' names"), self._names.find(name, self.first)
         if key is None or stored is None:
             return key
-        return key if kind_of(self._fields[stored].type) == kind_of(self.keys[key].type) else None
+        return key if kind_of(meant_type(self._fields[stored])) == kind_of(self.keys[key].type) else None
 
     def columns(self, names: Iterable[str]) -> dict[str, Column]:
         return {name: self._column(name) for name in names}
@@ -55,20 +66,23 @@ class Survey:
     def _column(self, name: str) -> Column:
         stored = self.require(name)
         if key := self.key_of(name):
-            type_ = self.keys[key].type
-            return Column(name, kind_of(type_), str(type_), "the folders' names", stored in self._categories, key)
-        file, type_ = self.first, self._fields[stored].type
-        for later in self.files if pa.types.is_null(value_type(type_)) else ():
+            require_whole(key, self.keys[key])
+            return _described(name, self.keys[key].type, "the folders' names", stored in self._categories, key=key)
+        file, type_, categorical = self.first, meant_type(self._fields[stored]), stored in self._categories
+        for later in self.files if kind_of(type_) == "null" else ():
             schema, rows = schema_and_rows(later)
-            types = {field.name: field.type for field in leaves(schema)}
-            if rows and (found := Names(types).find(name, later)) and kind_of(types[found]) != "null":
-                file, type_ = later, types[found]
+            fields = {field.name: field for field in leaves(schema)}
+            if rows and (found := Names(fields).find(name, later)) and kind_of(fields[found].type) != "null":
+                file, type_, categorical = later, meant_type(fields[found]), found in declared_categories(schema)
                 break
         if kind_of(type_) == "unusable":
             raise DataError(f"The column {name!r} in {file} is a {type_}, which is no number or label. Leave it out.")
-        categorical, has_twin = stored in self._categories, self._names.has_twin(name)
-        kind, printed = kind_of(type_), str(value_type(type_))
-        return Column(name, kind, printed, str(file), categorical, has_twin=has_twin, respelt=stored != name)
+        return _described(name, type_, file, categorical, has_twin=self._names.has_twin(name), respelt=stored != name)
+
+
+def _described(name: str, type_: pa.DataType, seen_in: object, categorical: bool, **others: Any) -> Column:
+    others |= {"zoned": has_zone(type_), "encoding": encoding_of(type_)}
+    return Column(name, kind_of(type_), printed_type(type_), str(seen_in), categorical, **others)
 
 
 def absence(name: str, files: Sequence[File]) -> DataError:

@@ -1,8 +1,8 @@
 """From Arrow's types to kinds and numbers. Each file is widened on its own."""
 
-import json
 from typing import Literal
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from pyarrow import types
@@ -18,14 +18,15 @@ TEXT = {pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_
 def value_type(type_: pa.DataType) -> pa.DataType:
     if isinstance(type_, pa.BaseExtensionType):
         return value_type(type_.storage_type)
-    return type_.value_type if types.is_dictionary(type_) else type_
+    return value_type(type_.value_type) if types.is_dictionary(type_) else type_
 
 
-def widened(type_: pa.DataType) -> pa.DataType:
+def widened(type_: pa.DataType, ordered: bool = False) -> pa.DataType:
     """A dictionary type that Arrow can join and write, however many levels the parts have together."""
     if not types.is_dictionary(type_):
         return type_
-    return pa.dictionary(pa.int32(), pa.large_string() if type_.value_type == pa.string_view() else type_.value_type)
+    values = pa.large_string() if type_.value_type == pa.string_view() else type_.value_type
+    return pa.dictionary(pa.int32(), values, ordered)
 
 
 def kind_of(type_: pa.DataType) -> Kind:
@@ -48,21 +49,38 @@ def may_round(type_: pa.DataType) -> bool:
     return (types.is_integer(type_) and type_.bit_width == 64) or (types.is_decimal(type_) and type_.precision > 15)
 
 
-def declared_categories(schema: pa.Schema) -> set[str]:
-    """The columns that their writer called categorical, which for numbers only pandas' notes record."""
+class _PandasColumn(msgspec.Struct):
+    pandas_type: str
+    name: object = None
+
+
+class _PandasNotes(msgspec.Struct):
+    columns: list[_PandasColumn]
+
+
+def noted_categories(schema: pa.Schema) -> set[str]:
+    """The columns that pandas called categorical, which for numbers in Parquet only its notes record."""
+    notes = (schema.metadata or {}).get(b"pandas", b"")
     try:
-        notes = json.loads(schema.metadata[b"pandas"])["columns"]
-        noted = {column["name"] for column in notes if column["pandas_type"] == "categorical"}
-    except KeyError, TypeError, ValueError:  # no notes, or not as pandas writes them
-        noted = set()
-    return noted | {field.name for field in schema if types.is_dictionary(field.type)}
+        columns = msgspec.json.decode(notes, type=_PandasNotes).columns if b'"categorical"' in notes else []
+    except msgspec.DecodeError:  # not as pandas writes them
+        return set()
+    return {str(column.name) for column in columns if column.pandas_type == "categorical"}
+
+
+def declared_categories(schema: pa.Schema) -> set[str]:
+    return noted_categories(schema) | {field.name for field in schema if types.is_dictionary(field.type)}
+
+
+def is_ordered(type_: pa.DataType) -> bool:
+    return types.is_dictionary(type_) and type_.ordered
 
 
 def plain(array: pa.Array) -> pa.Array:
     """The values themselves, not their dictionary or extension type."""
     if isinstance(array, pa.ExtensionArray):
         return plain(array.storage)
-    return array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
+    return plain(array.dictionary_decode()) if isinstance(array, pa.DictionaryArray) else array
 
 
 def to_numbers(array: pa.Array) -> Array:

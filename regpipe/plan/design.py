@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable
 
-import numpy as np
+import pyarrow as pa
 from msgspec import Struct
 
 from regpipe.data.columns import Column
+from regpipe.data.labels import to_labels, to_stored_labels
 from regpipe.data.survey import Survey
 from regpipe.errors import DataError, JobError, LimitError, suggestion
 from regpipe.formula.expression import Expression, product
@@ -14,8 +15,9 @@ from regpipe.formula.terms import Coded, Term, code, expand, too_many_terms
 from regpipe.limits import MAX_TERMS
 from regpipe.maths.arrays import Array
 from regpipe.maths.frame import Frame
-from regpipe.maths.labels import Keys, concatenate, number_cells
+from regpipe.maths.labels import Keys, Labels, concatenate, number_cells
 from regpipe.maths.layout import Block, Layout
+from regpipe.maths.levels import timestamp_names
 from regpipe.maths.statistic import Statistic
 from regpipe.options import Job
 
@@ -44,15 +46,26 @@ class Design(Struct, frozen=True):
         names = [name for numeric in self.numerics for name in numeric.columns()]
         return list(dict.fromkeys([*names, self.weights] if self.weights else names))
 
+    @property
+    def inferred_columns(self) -> frozenset[str]:
+        """Those that stand bare in a term, and so are numbers or categories as their writer says."""
+        spelt = {text for spelling in self.spellings for text, _ in spelling}
+        return frozenset(column.name for column in self.columns if column.name in spelt and column.kind != "text")
+
+    def labels_of(self, array: pa.Array) -> Labels:
+        as_stored = all(column.encoding is None for column in self.columns)
+        return to_stored_labels(array) if as_stored else to_labels(array)
+
     def frame(self, statistic: Statistic) -> Frame:
         levels = self._levels(statistic)
-        references = {factor: self._reference(factor, own) for factor, own in levels.items()}
+        orders: dict[str, Array] = {}
+        references = {factor: self._reference(factor, own, orders.get(factor)) for factor, own in levels.items()}
         groups: Keys = ()
         if self.layout.by:
             tables = [statistic.table(self.layout.by), *statistic.dropped]
             stacked = tuple(concatenate(labels) for labels in zip(*(cells.keys for cells in tables)))
             groups = number_cells(stacked, len(stacked[0].codes), spare=0)[1]
-        return Frame(self.layout, levels, references, groups)
+        return Frame(self.layout, levels, references, groups, orders)
 
     def require_within_limit(self, statistic: Statistic) -> None:
         if not statistic.tables or not self.layout.factors:
@@ -89,11 +102,13 @@ class Design(Struct, frozen=True):
             levels.update({factor: key.levels for factor, key in zip(block.factors, keys)})
         return levels
 
-    def _reference(self, factor: str, levels: Array) -> int:
+    def _reference(self, factor: str, levels: Array, order: Array | None) -> int:
         if (wanted := self.references.get(factor)) is None:
-            return 0
+            return 0 if order is None else int(order[0])
         names = level_names(levels)
-        spellings = [wanted] if levels.dtype == object else [wanted, wanted.title(), f"{wanted}.0", wanted.lstrip("0")]
+        spellings = [wanted]
+        if not isinstance(levels[0], str):
+            spellings += [wanted.title(), f"{wanted}.0", wanted.removesuffix(".0"), wanted.lstrip("0")]
         for spelling in spellings:
             if spelling in names:
                 return names.index(spelling)
@@ -102,8 +117,7 @@ class Design(Struct, frozen=True):
 
 def level_names(levels: Array) -> list[str]:
     if levels.dtype.kind == "M" and levels.dtype != "M8[D]":
-        stamps = np.datetime_as_string(levels).tolist()
-        return [(stamp.rstrip("0").rstrip(".") if "." in stamp else stamp).replace("T", " ") for stamp in stamps]
+        return timestamp_names(levels)
     return list(map(str, levels.tolist() if levels.dtype.kind in "Oib" else levels))
 
 

@@ -7,7 +7,6 @@ from regpipe.data.columns import Selection, folded
 from regpipe.data.files import File, add_etags
 from regpipe.data.location import Location
 from regpipe.data.source import Source, find_source
-from regpipe.data.survey import Survey
 from regpipe.formula.syntax import Formula, parse
 from regpipe.maths.estimators.penalised import FOLDS
 from regpipe.options import Job
@@ -54,7 +53,7 @@ class Plan:
     def scan_id(self) -> bytes:
         """Changes with everything that a file's statistics depend on, other than the file."""
         job, design = self.job, self.design
-        columns = [(column.name, column.kind, column.key) for column in self.selection.columns]
+        columns = [self.selection.demands_on(column) for column in self.selection.columns]
         keys = [(name, str(key.type)) for name, key in self.selection.keys.items()]
         dot = sorted(self.selection.everything or ())
         shape = (design.layout, design.numerics, design.weights, design.cluster, columns, keys, dot)
@@ -84,7 +83,7 @@ def plan(job: Job, archive: Archive | None, source: Source | None = None) -> Pla
         model_id=model_id,
         source=source,
         design=design,
-        selection=_selection(design, formula, scope.condition, scope.survey),
+        selection=_selection(design, formula, scope, job.date_column if period.is_off_utc else None),
         condition=scope.condition,
         bundles=bundles,
         second_moment=second_moment,
@@ -117,10 +116,11 @@ def _parse_where(text: str | None) -> Condition | None:
     return parse(text)
 
 
-def _selection(design: Design, formula: Formula, condition: Condition | None, survey: Survey) -> Selection:
+def _selection(design: Design, formula: Formula, scope: Scope, local: str | None) -> Selection:
+    condition, survey = scope.condition, scope.survey
     columns = {column.name: column for column in design.columns}
     columns |= survey.columns(name for name in (condition.columns() if condition else ()) if name not in columns)
     used = {folded(name) for name in columns}
     keys = {name: key for name, key in survey.keys.items() if folded(name) in used}
     everything = frozenset(map(folded, survey.all_names())) if formula.has_dot else None
-    return Selection(tuple(columns.values()), keys, everything)
+    return Selection(tuple(columns.values()), keys, everything, design.inferred_columns, local)

@@ -6,12 +6,13 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
 
-from regpipe.data.columns import Column, Names
+from regpipe.data.columns import Column, Names, has_zone, leaves
 from regpipe.data.files import File, for_each
+from regpipe.data.keys import Key, require_whole
 from regpipe.data.parquet import ParquetFile, reading
 from regpipe.data.source import Source
 from regpipe.data.survey import Survey
-from regpipe.data.types import kind_of
+from regpipe.data.types import Kind, kind_of
 from regpipe.errors import DataError, JobError
 from regpipe.options import Job
 from regpipe.where.condition import Condition, column, literal, node
@@ -25,6 +26,11 @@ class Period:
     as_of: datetime
     start: datetime | None = None
     end: datetime | None = None
+
+    @property
+    def is_off_utc(self) -> bool:
+        """Then the window's ends are other numbers for timestamps that have a zone than for local ones."""
+        return any(midnight and midnight.utcoffset() for midnight in (self.start, self.end))
 
 
 def period_of(job: Job, now: datetime) -> Period:
@@ -64,11 +70,13 @@ def find_scope(job: Job, period: Period, source: Source, where: Condition | None
         scope = scope.narrowed(source, prune_by_keys(source, scope.files, scope.survey, where), "`where`")
     if job.date_column and period.start and period.end:
         dates = scope.survey.columns([job.date_column])[job.date_column]
-        conditions.append(window := window_condition(period, dates))
+        window = window_condition(period, dates)
         reason = f"the window from {period.start.date()} up to {period.end.date()}"
         scope = scope.narrowed(source, prune_by_keys(source, scope.files, scope.survey, window), reason)
         if reusable and not (dates.key and all(dates.key in file.keys for file in scope.files)):
-            scope = scope.narrowed(source, clip_to_window(scope.files, dates.name, window), reason)
+            scope = scope.narrowed(source, clip_to_window(scope.files, dates.name, period), reason)
+        # The files that are left may store their dates otherwise than those that the window has passed.
+        conditions.append(window_condition(period, scope.survey.columns([dates.name])[dates.name]))
     if not scope.survey.rows:
         raise DataError(f"There are no rows to fit: all {len(scope.files):,} files of {source.description} are empty.")
     return Scope(scope.files, scope.survey, node("and", *conditions) if conditions else None)
@@ -80,19 +88,24 @@ def window_condition(period: Period, dates: Column) -> Condition:
             f"`date_column` {dates.name!r} is {dates.type} in {dates.seen_in}. It must be a date, a timestamp, or a "
             "partition key written like date=2024-01-31."
         )
+    return _within(period, dates.name, dates.kind, dates.zoned)
 
+
+def _within(period: Period, name: str, kind: Kind, zoned: bool) -> Condition:
     def bound(midnight: datetime | None) -> Condition:
         assert midnight
-        if dates.kind != "timestamp":
+        if kind != "timestamp":
             return literal(date.fromordinal(midnight.toordinal()))
-        return literal((midnight.astimezone(UTC) if "tz=" in dates.type else midnight).replace(tzinfo=None))
+        return literal((midnight.astimezone(UTC) if zoned else midnight).replace(tzinfo=None))
 
-    own = column(dates.name)
+    own = column(name)
     return node("and", node("not", node("<", own, bound(period.start))), node("<", own, bound(period.end)))
 
 
 def prune_by_keys(source: Source, files: list[File], survey: Survey, condition: Condition) -> list[File]:
     keys = {name: key for name in condition.columns() if (key := survey.key_of(name))}
+    for key in keys.values():
+        _require_comparable(key, source.keys[key])
     keyed = [file for file in files if all(key in file.keys for key in keys.values())]
     if not keys or not keyed:
         return files
@@ -102,7 +115,16 @@ def prune_by_keys(source: Source, files: list[File], survey: Survey, condition: 
     return [file for file in files if file.path not in skipped]
 
 
-def clip_to_window(files: list[File], name: str, window: Condition) -> list[File]:
+def _require_comparable(name: str, key: Key) -> None:
+    require_whole(name, key)
+    if key.unlike_times:
+        raise DataError(
+            f"The folders' times in {name!r} cannot be compared: some are no real time, only some have a zone, or they "
+            "need both nanoseconds and years outside 1678 to 2262. Rename the folders so that they agree."
+        )
+
+
+def clip_to_window(files: list[File], name: str, period: Period) -> list[File]:
     """For dates that are inside the files: drop those that lie outside, and mark those that the window cuts.
 
     The statistics of a file that lies wholly inside hold for any window, which is what lets a later run reuse them.
@@ -111,13 +133,14 @@ def clip_to_window(files: list[File], name: str, window: Condition) -> list[File
     def clipped(file: File) -> File | None:
         with reading(file):
             parquet = ParquetFile(file)
-            leaves, groups = parquet.leaf_indices(), range(len(parquet.group_rows))
-            found = Names(leaves).find(name, file)
-            bounds = group_bounds(parquet.metadata, groups, leaves[found]) if found else None
-        if bounds and kind_of(bounds.low.type) in ("date", "timestamp"):
-            inside, outside = outcomes(window, len(groups), {}, {name: bounds})
+            indices, groups = parquet.leaf_indices(), range(len(parquet.group_rows))
+            found = Names(indices).find(name, file)
+            bounds = group_bounds(parquet.metadata, groups, indices[found]) if found else None
+            zoned = period.is_off_utc and any(f.name == found and has_zone(f.type) for f in leaves(parquet.schema))
+        if bounds and (kind := kind_of(bounds.low.type)) in ("date", "timestamp"):
+            inside, outside = outcomes(_within(period, name, kind, zoned), len(groups), {}, {name: bounds})
             if not inside.any() or not outside.any():
                 return file if inside.any() else None
-        return msgspec.structs.replace(file, cut=repr(window))
+        return msgspec.structs.replace(file, cut=f"{period.start}/{period.end}")
 
     return [file for file in for_each(clipped, files) if file]

@@ -21,7 +21,7 @@ def test_levels_are_matched_by_label(files, type_):
 
 
 def test_a_level_that_no_used_row_has_gets_no_term(files):
-    g = pd.Categorical(["c", "b", "a", "filtered", "dropped"], ["z", "c", "b", "a", "A", "filtered", "dropped"], True)
+    g = pd.Categorical(["c", "b", "a", "filtered", "dropped"], ["z", "c", "b", "a", "A", "filtered", "dropped"])
     frame = pd.DataFrame({"g": g, "y": [5, 2, 1, 9, None]})
     assert estimates(files(frame, frame), "y ~ g", where="g <> 'filtered'") == ABC
 
