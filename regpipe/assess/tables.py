@@ -178,7 +178,7 @@ def groups(tabulator: Tabulator, design: Design) -> pa.Table:
 def _in_own_type(levels: Array, stored: str) -> pa.Array:
     """Labels are widened while they are merged. Narrow them again where every file's values allow."""
     values = pa.array(level_names(levels) if levels.dtype == object else levels)
-    if zone := re.search(r"tz=(.*)]", stored):
+    if pa.types.is_timestamp(values.type) and (zone := re.search(r"tz=(.*)]", stored)):
         return values.cast(pa.timestamp(values.type.unit, zone[1]))
     with contextlib.suppress(ValueError):
         if decimal := re.fullmatch(r"decimal\d+\((\d+), (\d+)\)", stored):

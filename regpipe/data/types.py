@@ -44,11 +44,6 @@ def roundoff_of(type_: pa.DataType) -> float:
     return 2.0**-24 if type_ == pa.float32() else 2.0**-11 if type_ == pa.float16() else ROUNDOFF
 
 
-def may_round(type_: pa.DataType) -> bool:
-    """Whether the type is exact and has values that float64 cannot tell apart."""
-    return (types.is_integer(type_) and type_.bit_width == 64) or (types.is_decimal(type_) and type_.precision > 15)
-
-
 class _PandasColumn(msgspec.Struct):
     pandas_type: str
     name: object = None

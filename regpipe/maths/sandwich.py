@@ -1,6 +1,5 @@
 """Robust and clustered covariances, from a second pass that has the residuals."""
 
-import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,8 +9,8 @@ from regpipe.maths import assemble
 from regpipe.maths.absorb.rank import rank_of
 from regpipe.maths.arrays import Array, diagonal, per_level, products_by_group, ratio
 from regpipe.maths.frame import Frame
-from regpipe.maths.labels import Labels
 from regpipe.maths.layout import Layout
+from regpipe.maths.levels import marks
 from regpipe.maths.linear import Linear, Lookup, shifted
 from regpipe.maths.rows import Rows
 from regpipe.maths.statistic import Grouping, Statistic, accumulate, gram_groupings, sum_groupings
@@ -131,10 +130,12 @@ class Scores:
         """An effect is nested in a cluster if a number that stands for the cluster never varies within a level."""
         if not self._maybe_nested:
             return Statistic()
-        marks = Rows(rows.size, [_marks(labels) for labels in rows.keys(self.clusters)], rows.labels)
+        marked = Rows(
+            rows.size, [marks(labels.levels)[labels.codes] for labels in rows.keys(self.clusters)], rows.labels
+        )
         columns = tuple(range(len(self.clusters)))
         keys = [tuple(dict.fromkeys((*self.frame.layout.by, effect))) for effect in self._maybe_nested]
-        return Statistic(tuple(accumulate(Grouping(key, columns, len(columns)), marks) for key in keys))
+        return Statistic(tuple(accumulate(Grouping(key, columns, len(columns)), marked) for key in keys))
 
     def meat(self, system: System, statistics: tuple[Statistic, ...]) -> Meat:
         frame, wanted = self.scored, (slice(None), self.positions[:, None], self.positions)
@@ -172,14 +173,3 @@ class Scores:
             own = absorbed.rank if chosen.all() else rank_of(absorbed.panel, np.flatnonzero(chosen).tolist())
             rank += (nested == chosen).all(axis=1) * (own - 1)
         return rank
-
-
-def _marks(labels: Labels) -> Array:
-    levels = labels.levels
-    if levels.dtype.kind == "O":
-        levels = np.array([zlib.crc32(str(level).encode()) for level in levels])
-    elif levels.dtype.kind in "mM":
-        levels = levels.astype(f"{levels.dtype.kind}8[us]").view(np.int64)
-    if levels.dtype.kind == "i":
-        levels = np.fmod(levels.astype(np.int64), 2**53 - 111)  # a prime, so that large ids stay distinct as floats
-    return levels.astype(np.float64)[labels.codes]

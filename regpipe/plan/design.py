@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from regpipe.data.columns import Column
 from regpipe.data.labels import to_labels, to_stored_labels
+from regpipe.data.notes import declared_order, require_distinct
 from regpipe.data.survey import Survey
 from regpipe.errors import DataError, JobError, LimitError, suggestion
 from regpipe.formula.expression import Expression, product
@@ -57,8 +58,9 @@ class Design(Struct, frozen=True):
         return to_stored_labels(array) if as_stored else to_labels(array)
 
     def frame(self, statistic: Statistic) -> Frame:
-        levels = self._levels(statistic)
-        orders: dict[str, Array] = {}
+        levels, notes = self._levels(statistic), statistic.tally.notes
+        require_distinct(notes)
+        orders = {f: order for f, own in levels.items() if (order := declared_order(notes, f, own)) is not None}
         references = {factor: self._reference(factor, own, orders.get(factor)) for factor, own in levels.items()}
         groups: Keys = ()
         if self.layout.by:

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from regpipe.data.columns import AbsentColumnError, Column, Selection, folded
 from regpipe.data.files import File, require_unchanged
-from regpipe.data.keys import Key
 from regpipe.data.location import Location
 from regpipe.data.source import Source
 from regpipe.data.survey import Survey, absence
@@ -43,7 +42,7 @@ def make_scorer(saved: SavedModel, source: Source, intervals: bool) -> Scorer:
         )
     # Folders that were labels in the fit stay labels, even if those here all look like numbers.
     texts = {folded(column.name) for column in saved.design.columns if column.kind == "text"}
-    keys = {name: Key(pa.string()) if folded(name) in texts else key for name, key in source.keys.items()}
+    keys = {name: key.as_text() if folded(name) in texts else key for name, key in source.keys.items()}
     survey, weights = Survey(source.files, keys), saved.design.weights
     design = for_prediction(saved.design, weighted=bool(intervals and weights and survey.resolve(weights)))
     found = survey.columns(column.name for column in design.columns) if survey.rows else {}
@@ -52,12 +51,12 @@ def make_scorer(saved: SavedModel, source: Source, intervals: bool) -> Scorer:
 
 
 def _as_fitted(fitted: Column, found: Column) -> Column:
-    if found.kind not in (fitted.kind, "null"):
+    if not fitted.accepts(found):
         raise DataError(
             f"The model was fitted with {fitted.name!r} as {fitted.type}, but it is {found.type} in "
             f"{found.seen_in}. Convert it."
         )
-    return msgspec.structs.replace(found, kind=fitted.kind)
+    return msgspec.structs.replace(found, kind=fitted.kind, encoding=fitted.encoding)
 
 
 def score_into(scorer: Scorer, source: Source, out: Location, runner: Runner) -> Scored:

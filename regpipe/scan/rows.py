@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from regpipe.data.batches import Batch
 from regpipe.data.labels import to_labels
+from regpipe.data.notes import take_notes
 from regpipe.data.parquet import reading
 from regpipe.data.remainders import may_have_remainders, remainders
 from regpipe.data.types import new_column, nulls_of, roundoff_of, to_numbers, value_type
@@ -91,7 +92,7 @@ class RowMaker:
 
     def values(self, columns: dict[str, pa.Array], size: int, trusting: bool = False) -> Values:
         numbers = {name: to_numbers(columns[name]) for name in self._names[0]}
-        labels = {name: to_labels(columns[name]) for name in self._names[1] if name not in self.unused_labels}
+        labels = {n: self.design.labels_of(columns[n]) for n in self._names[1] if n not in self.unused_labels}
         unlabelled = {name: own.codes < 0 for name, own in labels.items() if size and own.codes.min() < 0}
         nulls = {name: nulls_of(columns[name]) for name in (*numbers, *self.unused_labels)}
         missing = {name: mask for name, mask in nulls.items() if mask is not None} | unlabelled
@@ -128,6 +129,7 @@ class RowMaker:
         values = self.values(columns, size, trusting)
         if self.folds > 1:
             values.labels[FOLD] = to_labels(columns[FOLD])
+        notes = take_notes(batch, matches if self.condition else None, values.labels, self.design.layout.factors)
         counts = {name: count for name, mask in values.missing.items() if (count := int(np.count_nonzero(mask)))}
         dropped: tuple[Cells, ...] = ()
         if counts:
@@ -145,7 +147,7 @@ class RowMaker:
             if (numeric.operation != "column" or numeric.text in values.suspect) and not is_safe_to_square(column):
                 raise _BadValueError(_why_unsafe(numeric.text, column))
         facts = self._facts(columns, values, rows) if rows.size else {}
-        tally = Tally(batch.rows - size, size - complete, complete - rows.size, counts, **facts)
+        tally = Tally(batch.rows - size, size - complete, complete - rows.size, counts, notes=notes, **facts)
         return rows, Statistic(dropped=dropped, tally=tally)
 
     def _with_weight(self, values: Values) -> Values:

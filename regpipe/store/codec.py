@@ -3,6 +3,7 @@
 import json
 import struct
 import zlib
+from decimal import Decimal
 from typing import Any, get_origin
 
 import msgspec
@@ -45,10 +46,13 @@ def require_readable(version: int, place: object) -> None:
 def _pack_array(array: Any) -> object:
     if not isinstance(array, np.ndarray):
         raise NotImplementedError(type(array))
-    return [array.dtype.str, array.shape, json.dumps(array.tolist()) if array.dtype == object else array.tobytes()]
+    data = json.dumps(array.tolist(), default=lambda own: {"decimal": str(own)}) if array.dtype == object else None
+    return [array.dtype.str, array.shape, data or array.tobytes()]
 
 
 def _unpack_array(type_: Any, packed: Any) -> object:
     assert np.ndarray in (type_, get_origin(type_))
     dtype, shape, data = packed
-    return np.array(json.loads(data), object) if isinstance(data, str) else np.frombuffer(data, dtype).reshape(shape)
+    if isinstance(data, str):
+        return np.array(json.loads(data, object_hook=lambda own: Decimal(own["decimal"])), object)
+    return np.frombuffer(data, dtype).reshape(shape)

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from regpipe.maths.arrays import ROUNDOFF
-from regpipe.maths.labels import grid_size
+from regpipe.maths.labels import Notes, grid_size
 from regpipe.maths.layout import Layout
 from regpipe.maths.rows import Rows
 from regpipe.maths.statistic.cells import Cells, Grouping, accumulate, merge_cells
@@ -29,6 +29,7 @@ class Tally(Struct, frozen=True):
     roundoff: dict[str, float] = {}  # of each column as it was stored, unless that is float64's
     converted: frozenset[str] = frozenset()  # the columns that may have been rounded on their way to float64
     least_weight: float = math.inf
+    notes: Notes = {}
 
 
 class Statistic(Struct, frozen=True, eq=False):
@@ -148,4 +149,5 @@ def _merge_tallies(parts: Sequence[Tally]) -> Tally:
         roundoff,
         frozenset().union(*(part.converted for part in parts)),
         min((part.least_weight for part in parts), default=math.inf),
+        {note: file for part in parts for note, file in part.notes.items()},
     )
