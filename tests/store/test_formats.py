@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
@@ -28,3 +29,11 @@ def test_format_1_opens_predicts_and_takes_new_runs(tmp_path):
     latest = regpipe.fit(FLIGHTS / "month=01", "arr_delay ~ dep_delay * origin", vcov="hc1", out=out)
     assert regpipe.load(out).run_id == latest.run_id
     assert len(list(out.glob("coefficients/*"))) == 3
+
+
+def test_a_model_in_format_1_gives_null_for_what_it_cannot_determine():
+    """It is `y ~ x + twice + promo`, fitted where `twice` was 2x and `promo` was 0."""
+    fit = regpipe.load(Path(__file__).with_name("format-1-aliased"))
+    new = pd.DataFrame({"x": 40.0, "twice": [80, 81, 80], "promo": [0, 0, 1]})
+    expected = np.polyval(np.polyfit([1, 2, 3, 5], [3.1, 4.9, 7.0, 11.2], 1), 40)
+    assert fit.predict(new)["prediction"].to_pylist() == [pytest.approx(expected), None, None]

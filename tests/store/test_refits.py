@@ -277,3 +277,11 @@ def test_a_refined_fit_follows_data_that_has_changed(job, options, change, repla
     assert column(fit, "aliased") == column(fresh, "aliased")
     for name in ("estimate", "std_error"):
         np.testing.assert_allclose(fit.coefficients[name], fresh.coefficients[name], rtol=1e-7)
+
+
+def test_statistics_that_another_release_cached_are_not_reused(job, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("regpipe.plan.plan.VERSION", "0.1.0")
+        regpipe.fit(**job)
+    assert files(regpipe.fit(**job)) == (6, 0)
+    assert len(list(job["out"].glob("_state/statistics/*.sums"))) == 6
