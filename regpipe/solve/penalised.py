@@ -28,7 +28,7 @@ def penalised(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
     for group in np.flatnonzero(np.isnan(coefficients).any(axis=(1, 2))):
         refusals[int(group)] = (
             "The penalised fit did not converge, because some terms are almost collinear. "
-            "Raise `penalty`, or use estimator 'elastic_net' or 'ridge'."
+            f"Raise `penalty`, or use estimator {"'elastic_net' or 'ridge'" if job.lasso_share else "'ols'"}."
         )
     excess = system.excess_rss(coefficients)
     return Estimate(

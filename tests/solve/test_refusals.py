@@ -74,3 +74,12 @@ def test_too_many_clusters_for_so_many_terms(monkeypatch):
     data = pd.DataFrame({"y": np.sin(rows), "g": rows % 1000, "customer": rows})
     with pytest.raises(regpipe.LimitError, match="400,000 values of customer"):
         regpipe.fit(data, "y ~ C(g)", cluster="customer")
+
+
+def test_a_ridge_too_slight_to_decide_between_collinear_terms():
+    a, y = np.random.default_rng(0).normal(size=(2, 50))
+    data = pd.DataFrame({"a": a, "twice": 2 * a, "flat": 1.0, "y": y})
+    with pytest.raises(regpipe.DataError, match="Raise `penalty`"):
+        regpipe.fit(data, "y ~ a + twice", estimator="ridge", penalty=1e-14)
+    slope = regpipe.fit(data, "y ~ a + flat", estimator="ridge", penalty=0).coefficients["estimate"][1].as_py()
+    assert slope == pytest.approx(np.polyfit(a, y, 1)[0])

@@ -12,6 +12,9 @@ from regpipe.maths.frame import Frame
 FOLDS = 5
 PATH_LENGTH = 60
 
+# In a flatter direction than this, rounding in the correlations would decide a ridge estimate's sixth digit.
+_LEAST_CURVATURE = 1e-9
+
 
 class Penalised:
     """The scaled problem for a stack of moments. The intercept is free."""
@@ -48,8 +51,11 @@ class Penalised:
     def _ridge(self, penalties: Iterable[Array]) -> Iterator[Array]:
         variances, directions = np.linalg.eigh(self.gram)
         rotated = directions.mT @ self.cross
+        constants = (self.shrink == 0).sum(axis=1)[:, None]
         for penalty in penalties:
-            yield directions @ ratio(rotated, np.maximum(variances, 0)[:, :, None] + penalty[:, None], 0)
+            curvature = np.maximum(variances, 0)[:, :, None] + penalty[:, None]
+            undecided = (curvature < _LEAST_CURVATURE).sum(axis=1) > constants
+            yield np.where(undecided[:, None], np.nan, directions @ ratio(rotated, curvature, 0))
 
     def _descend(self, penalties: Iterable[Array]) -> Iterator[Array]:
         from regpipe.maths.estimators.descent import descend
