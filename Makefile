@@ -35,7 +35,7 @@ bench: $(VENV)/.installed-bench  ## Time regpipe beside its peers; ARGS="narrow 
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf $(VENV) .venv-* out build dist *.egg-info benchmarks/data
+	rm -rf $(VENV) .venv-* .minio out build dist *.egg-info benchmarks/data
 
 # From outside the clone, where pyenv would obey .python-version whether or not it has that version.
 $(UV):

@@ -1,16 +1,12 @@
 import os
-import secrets
-import subprocess
-import sys
 import tempfile
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import free_port, is_listening, wait_until
+from tests import s3
 
 # Before anything imports Prefect or Arrow's S3: no test may reach beyond this machine or touch the user's own state.
 os.environ.update(
@@ -28,28 +24,38 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
-def s3_server():
-    """The URL of a real S3 server on this machine."""
-    port = free_port()
-    arguments = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        wait_until(lambda: is_listening(port), "the S3 server")
-        yield f"http://127.0.0.1:{port}"
-        server.terminate()
+def moto():
+    with s3.moto() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with s3.minio(tmp_path_factory.mktemp("minio")) as url:
+        yield url
+
+
+@pytest.fixture
+def s3_server(request):
+    """The URL of a real S3 server on this machine: moto, unless the test is run for each."""
+    return request.getfixturevalue(getattr(request, "param", "moto"))
+
+
+def pytest_generate_tests(metafunc):
+    if "s3_server" in metafunc.fixturenames:
+        metafunc.parametrize("s3_server", ["moto", "minio"], indirect=True)
+
+
+@pytest.fixture
+def proxy(bucket, s3_server, monkeypatch):
+    with s3.proxy_of(s3_server) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.server_port}")
+        yield proxy
 
 
 @pytest.fixture
 def bucket(s3_server, monkeypatch):
-    """A new bucket, with the environment pointing at its server: its `url`, `name` and a boto3 `client`."""
-    import boto3
-
-    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server)
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test-key-id")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "test-secret-value")
-    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-    name, client = f"bucket-{secrets.token_hex(4)}", boto3.client("s3", endpoint_url=s3_server)
-    client.create_bucket(Bucket=name)
-    return SimpleNamespace(url=f"s3://{name}", name=name, client=client)
+    return s3.new_bucket(s3_server, monkeypatch)
 
 
 @pytest.fixture

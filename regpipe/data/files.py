@@ -61,7 +61,7 @@ def for_each[T](function: Callable[[File], T], files: Sequence[File]) -> list[T]
 
 
 def add_etags(files: Sequence[File]) -> None:
-    """A store's listing gives the time only to the second, so a quick rewrite shows only in the ETag."""
+    """A store's listing may give the time only to the second, so a quick rewrite shows only in the ETag."""
     remote = [file for file in files if not file.root.is_local]
     for file, etag in zip(remote, for_each(_etag, remote)):
         file.etag = etag
@@ -80,7 +80,13 @@ def _has_changed(file: File) -> bool:
         now = local_file(file.root, file.path) if file.root.is_local else stored_file(file.root, file.location.info())
     except FileNotFoundError:
         return True
-    return file.stamp != now.stamp or (file.etag is not None and file.etag != _etag(file))
+    # Some stores, such as MinIO, list times in milliseconds but tell of one object in seconds.
+    same = now.stamp == file.stamp or (not file.root.is_local and now.stamp == _to_the_second(file.stamp))
+    return not same or (file.etag is not None and file.etag != _etag(file))
+
+
+def _to_the_second(stamp: str) -> str:
+    return stamp[:-9] + "0" * 9
 
 
 def _etag(file: File) -> str:

@@ -1,9 +1,5 @@
-import http.client
 import io
 import logging
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,7 +7,9 @@ import pytest
 from deltalake import write_deltalake
 
 import regpipe
+from regpipe.data.files import add_etags, require_unchanged
 from regpipe.data.source import find_source
+from regpipe.errors import DataChangedError
 from tests.data.support import LINE, count, estimates, line, refusal
 from tests.support import column, summary
 
@@ -30,38 +28,6 @@ def data(bucket):
     for marker in ("data/", "data/_SUCCESS", "data/city=Oslo_$folder$"):
         bucket.client.put_object(Bucket=bucket.name, Key=marker, Body=b"")
     return f"{bucket.url}/data"
-
-
-@pytest.fixture
-def proxy(bucket, s3_server, monkeypatch):
-    """Stands before the server, and answers with the status that `fail(method, path)` gives, if it gives one."""
-    state = SimpleNamespace(fail=lambda method, path: None)
-
-    class Handler(BaseHTTPRequestHandler):
-        def answer(self):
-            if status := state.fail(self.command, self.path):
-                code = "SlowDown" if status == 503 else "AccessDenied"
-                body = f"<Error><Code>{code}</Code><Message>No</Message></Error>".encode()
-                headers = [("Content-Length", len(body))]
-            else:
-                connection = http.client.HTTPConnection(s3_server.removeprefix("http://"))
-                connection.request(self.command, self.path, headers=dict(self.headers))
-                response = connection.getresponse()
-                status, headers, body = response.status, response.getheaders(), response.read()
-                connection.close()
-            self.send_response_only(status)
-            for name, value in headers:
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(b"" if self.command == "HEAD" else body)
-
-        do_GET = do_HEAD = answer
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
-        yield state
-        server.shutdown()
 
 
 def test_folders_files_and_globs(data):
@@ -103,6 +69,24 @@ def test_more_keys_than_one_page_of_a_listing(bucket):
     assert count(f"{bucket.url}/data", where="k < 2 OR k >= 1000") == 10
 
 
+@pytest.mark.parametrize("values", [(1, 2, 3), (2, 1)], ids=["another size", "the same size"])
+def test_a_rewrite_shows_whatever_the_precision_of_times(data, bucket, values):
+    files = find_source(data).files
+    add_etags(files if len(values) == 2 else [])
+    require_unchanged(files)
+    put(bucket, "data/city=New%20York/a.parquet", line(*values))
+    with pytest.raises(DataChangedError, match="York"):
+        require_unchanged(files)
+
+
+def test_a_time_that_moves_is_a_change(data):
+    file = find_source(data).files[0]
+    size, time = map(int, file.stamp.split())
+    file.stamp = f"{size} {time - 10**9}"
+    with pytest.raises(DataChangedError):
+        require_unchanged([file])
+
+
 def test_what_is_not_there(bucket):
     assert "no file or folder" in refusal(f"{bucket.url}/data")
     assert f"{bucket.url}-not" in refusal(f"{bucket.url}-not/data")
@@ -110,18 +94,20 @@ def test_what_is_not_there(bucket):
 
 def test_a_transient_error_is_retried(data, proxy):
     statuses = [503] * 4
-    proxy.fail = lambda method, path: method == "GET" and "a.parquet" in path and statuses and statuses.pop()
+    proxy.fail = lambda request: (
+        request.command == "GET" and "a.parquet" in request.path and statuses and statuses.pop()
+    )
     assert (estimates(data), statuses) == (LINE, [])
 
 
 def test_a_refusal_by_the_store_is_not_called_damage(data, proxy):
-    proxy.fail = lambda method, path: "a.parquet" in path and 403
+    proxy.fail = lambda request: "a.parquet" in request.path and 403
     assert "a.parquet" in (message := refusal(data))
     assert "your access" in message
 
 
 def test_access_to_the_data_alone_is_enough(data, proxy):
-    proxy.fail = lambda method, path: "data" not in path.replace("metadata", "") and 403
+    proxy.fail = lambda request: "data" not in request.path.replace("metadata", "") and 403
     assert count(data) == 5
 
 
