@@ -1,102 +1,52 @@
-"""The folder of scored data, which is replaced whole or not at all."""
+"""The folder of scored data, and the marker that tells its files from other people's."""
 
-import json
-import os
 import re
-import secrets
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+
+import msgspec
+from pyarrow import fs
 
 from regpipe.data.files import SCORED_MARKER
-from regpipe.data.location import Location, explained
-from regpipe.errors import JobError, RegpipeError
+from regpipe.data.location import Location
+from regpipe.errors import JobError
 from regpipe.store import writing
 
 SUCCESS = "_SUCCESS"
+STAGED = re.compile(rf"(_staging-[0-9a-f]{{16}})/(\d+|{re.escape(SCORED_MARKER)})")
 
-_STAGED = re.compile(r"_staging-[0-9a-f]{16}/\d+")
+type Targets = Iterator[tuple[Location, list[Location]]]
+"""A staging folder, and where in it to write each file."""
 
 
-def require_ours(out: Location) -> None:
-    """Refuse a folder that holds anything which an earlier `predict` did not write."""
+class Marker(msgspec.Struct, omit_defaults=True):
+    files: list[str]
+    replaces: list[str] = []
+    writer: str = ""
+
+    @classmethod
+    def read(cls, place: Location) -> Marker | None:
+        try:
+            return msgspec.json.decode(place.read() or b"", type=cls)
+        except msgspec.DecodeError:
+            return None
+
+    def write(self, folder: Location) -> None:
+        writing.write(folder / SCORED_MARKER, msgspec.json.encode(self), folder, durable=False)
+
+
+def files_in(folder: Location) -> dict[str, fs.FileInfo]:
+    return {entry.path[len(folder.path) + 1 :]: entry for entry in folder.entries(recursive=True) if entry.is_file}
+
+
+def require_ours(out: Location) -> list[str]:
+    """The names of the folder's files. Refuse it if it holds anything which an earlier `predict` did not write."""
     if out.info().is_file:
         raise JobError(f"`out`, {out}, is a file. Name a folder.")
-    names = _names(out)
-    try:
-        ours = {*json.loads((out / SCORED_MARKER).read() or b"")["files"], SCORED_MARKER, SUCCESS}
-    except ValueError, KeyError:
-        ours = set()
-    if foreign := [name for name in names if name not in ours and not _STAGED.fullmatch(name)]:
+    names = list(files_in(out))
+    ours = set(filter(STAGED.fullmatch, names))
+    for name in [SCORED_MARKER, *(name for name in ours if name.endswith(SCORED_MARKER))]:
+        if marker := Marker.read(out / name):
+            ours |= {*marker.files, *marker.replaces, SCORED_MARKER, SUCCESS}
+    if foreign := [name for name in names if name not in ours]:
         raise JobError(f"`out`, {out}, holds {foreign[0]}, which predict did not write. Name a new or empty folder.")
-
-
-@contextmanager
-def replacing(out: Location, names: list[str]) -> Iterator[tuple[Location, list[Location]]]:
-    """A staging folder, and where in it to write each file. They replace the old ones only if all are written."""
-    with (_on_disk if out.is_local else _in_store)(out, names) as targets:
-        yield targets
-
-
-@contextmanager
-def _on_disk(out: Location, names: list[str]) -> Iterator[tuple[Location, list[Location]]]:
-    path = os.path.realpath(out.path)
-    parent, name = os.path.split(path)
-    work = Location.parse(f"{parent}/.{name}.regpipe")
-    new, old = work / "new", work / "old"
-    with writing.locked(Location.parse(parent), f".{name}.regpipe.lock"):
-        with explained("write to", out):
-            if os.path.isdir(old.path) and os.path.isdir(new.path) and not os.path.exists(path):
-                os.rename(old.path, path)  # a crash came between the two renames below
-            shutil.rmtree(work.path, ignore_errors=True)
-            require_ours(out)
-            for folder in {os.path.dirname(f"{new.path}/{own}") for own in names}:
-                os.makedirs(folder, exist_ok=True)
-        try:
-            yield new, [new / own for own in names]
-            _mark(new, names, work)
-            writing.write(new / SUCCESS, b"", work)
-            require_ours(out)
-            with explained("replace", out):
-                if os.path.exists(path):
-                    os.rename(path, old.path)
-                os.rename(new.path, path)
-        finally:
-            if os.path.exists(path) or not os.path.exists(old.path):
-                shutil.rmtree(work.path, ignore_errors=True)
-
-
-@contextmanager
-def _in_store(out: Location, names: list[str]) -> Iterator[tuple[Location, list[Location]]]:
-    """A store cannot rename a folder. So old files all go before a new one comes, and `_SUCCESS` marks a whole set."""
-    require_ours(out)
-    staging = out / f"_staging-{secrets.token_hex(8)}"
-    staged = [staging / str(index) for index in range(len(names))]
-    try:
-        yield staging, staged
-        require_ours(out)
-        writing.remove(out / SUCCESS)
-        for entry in out.entries(recursive=True):
-            name = entry.path[len(out.path) + 1 :]
-            if (
-                entry.is_file
-                and name != SCORED_MARKER
-                and (not _STAGED.fullmatch(name) or writing.is_abandoned(out, entry))
-            ):
-                writing.remove(out / name)
-        _mark(out, names, out)
-        for source, name in zip(staged, names):
-            with explained("write", out / name):
-                out.filesystem.move(source.path, (out / name).path)
-        writing.write(out / SUCCESS, b"", out)
-    finally:
-        with suppress(OSError, RegpipeError):
-            out.filesystem.delete_dir(staging.path)
-
-
-def _mark(folder: Location, names: list[str], scratch: Location) -> None:
-    writing.write(folder / SCORED_MARKER, json.dumps({"files": names}).encode(), scratch)
-
-
-def _names(folder: Location) -> list[str]:
-    return [entry.path[len(folder.path) + 1 :] for entry in folder.entries(recursive=True) if entry.is_file]
+    return names

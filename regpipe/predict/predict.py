@@ -11,7 +11,7 @@ from regpipe.data.location import Location
 from regpipe.data.source import Source
 from regpipe.data.survey import Survey, absence
 from regpipe.errors import DataError, JobError
-from regpipe.predict.destination import replacing
+from regpipe.predict import in_store, on_disk
 from regpipe.predict.scorer import Counts, Scorer, for_prediction, write_scored
 from regpipe.scan.graph import Graph
 from regpipe.scan.pieces import Cutter
@@ -64,7 +64,7 @@ def score_into(scorer: Scorer, source: Source, out: Location, runner: Runner) ->
     if len(set(names)) < len(names):
         raise JobError("Two of the files would get the same name in `out`. Score their folders one at a time.")
     with (
-        replacing(out, names) as (staging, targets),
+        (on_disk if out.is_local else in_store).replacing(out, names) as (staging, targets),
         metered("Scoring", sum(file.size for file in source.files)) as meter,
     ):
         runner.require_within_reach(source.files[0].location, staging)

@@ -1,5 +1,6 @@
 """The order of the writes."""
 
+import logging
 from itertools import islice
 
 from regpipe.assess.run import Run, stored_run
@@ -9,6 +10,8 @@ from regpipe.report.page import HISTORY_RUNS, render_report
 from regpipe.scan.scan import Scanned
 from regpipe.store import codec
 from regpipe.store.archive import TABLES, Archive
+
+log = logging.getLogger("regpipe")
 
 
 def publish(plan: Plan, scanned: Scanned, run: Run) -> None:
@@ -21,8 +24,11 @@ def publish(plan: Plan, scanned: Scanned, run: Run) -> None:
     archive.claim(plan.job.name)
     if run.run_id not in archive.runs():  # a retried task may have got this far before
         archive.commit(run.run_id, tables, codec.encode(run.saved()))
-    if _refresh_latest(archive, run) == run.run_id and plan.shelf:
-        plan.shelf.keep_only(scanned.stored | {manifest})
+    try:
+        if _refresh_latest(archive, run) == run.run_id and plan.shelf:
+            plan.shelf.keep_only(scanned.stored | {manifest})
+    except Exception as error:  # the run exists, so a caller who was told of a failure would publish it twice
+        log.warning("Run %s is published, but `latest` may be out of date until the next run: %s", run.run_id, error)
 
 
 def _refresh_latest(archive: Archive, run: Run) -> str:
@@ -30,6 +36,8 @@ def _refresh_latest(archive: Archive, run: Run) -> str:
     shown = ""
     while (newest := archive.runs()[0]) != shown:
         own = run if newest == run.run_id else stored_run(archive, newest)
+        for name in TABLES:
+            own.table(name)  # refuses a damaged table, which must not replace a good copy
         model_id = own.table("summary")["model_id"][0].as_py()
         earlier = [
             stored_run(archive, run_id) for run_id in islice(archive.runs_of(model_id, before=newest), HISTORY_RUNS)

@@ -58,9 +58,14 @@ class Archive:
         if (data := place.read()) is None:
             return None
         try:
-            return pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read(use_threads=False)
+            table = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read(use_threads=False)
         except (pa.ArrowException, OSError) as error:
-            raise DataError(f"{place} is damaged: {error} Restore it, or remove the run's summary file.") from None
+            fault = str(error)
+        else:
+            if "run_id" in table.column_names:
+                return table
+            fault = "It is not one of regpipe's tables."
+        raise DataError(f"{place} is damaged: {fault} Restore it, or remove the run's summary file.")
 
     def readable_table(self, run_id: str, name: str) -> pa.Table | None:
         """For history, which a new run can do without."""
@@ -79,27 +84,33 @@ class Archive:
         return self._state / "models" / f"{run_id}.model"
 
     def commit(self, run_id: str, tables: Mapping[str, pa.Table], model: bytes) -> None:
+        """An error means that the run was not there when last looked for."""
         files = [(self.model_file(run_id), model)]
         files += [(self.table_file(run_id, name), parquet_bytes(tables[name])) for name in TABLES if name in tables]
+        *parts, (summary, data) = files
+        may_land = False
         try:
-            for place, data in files:
-                writing.write(place, data, self._scratch)
-        except BaseException:
-            # An upload that reported failure may yet land, and must then find the rest of its run.
+            writing.write_all(parts, self._scratch)
+            may_land = not summary.is_local  # an upload that reports failure may, and must then find the rest
+            writing.write(summary, data, self._scratch)
+        except BaseException as error:
             with contextlib.suppress(RegpipeError):
-                if place != files[-1][0] or (place.is_local and not place.info().is_file):
-                    for written, _ in files[:-1]:
-                        writing.remove(written)
+                if not summary.info().is_file:
+                    for place, _ in () if may_land else parts:
+                        writing.remove(place)
+                elif isinstance(error, RegpipeError):
+                    log.warning("Run %s is published, in spite of this: %s", run_id, error)
+                    return
             raise
 
     def replace_latest(self, run_id: str, report: str) -> None:
         latest = self.root / "latest"
-        for name in TABLES:
-            if (data := self.table_file(run_id, name).read()) is None:
-                writing.remove(latest / f"{name}.parquet")
-            else:
-                writing.write(latest / f"{name}.parquet", data, self._scratch, durable=False)
-        writing.write(latest / REPORT, report.encode(), self._scratch, durable=False)
+        copies = [(latest / f"{name}.parquet", self.table_file(run_id, name).read()) for name in TABLES]
+        present = [(place, data) for place, data in copies if data is not None]
+        writing.write_all([*present, (latest / REPORT, report.encode())], self._scratch)
+        for place, data in copies:
+            if data is None:
+                writing.remove(place)
 
     def check_format(self) -> bool:
         """Refuse state from a newer release, and say whether the version is on record."""

@@ -4,8 +4,9 @@ import re
 from collections.abc import Container
 from dataclasses import dataclass
 
-from regpipe.data.location import Location
+from regpipe.data.location import Location, explained
 from regpipe.store import codec, writing
+from regpipe.store.syncing import sync
 
 _OWN = re.compile(r"[0-9a-zTZ-]+\.(sums|basis|files)")
 
@@ -26,7 +27,12 @@ class Shelf:
         writing.write(self.folder / key, codec.encode(value), self.scratch, durable=False)
 
     def keep_only(self, keys: Container[str]) -> None:
-        for entry in self.folder.entries():
-            name = entry.base_name
-            if name not in keys and _OWN.fullmatch(name) and writing.is_abandoned(self.folder, entry):
-                writing.remove(self.folder / name)
+        own = [entry for entry in self.folder.entries() if _OWN.fullmatch(entry.base_name)]
+        old = [entry for entry in own if entry.base_name not in keys and writing.is_abandoned(self.folder, entry)]
+        if old and self.folder.is_local:  # what takes their place must be on the disk first
+            since = max(entry.mtime_ns for entry in old)
+            new = [entry.path for entry in own if entry.base_name in keys and entry.mtime_ns >= since]
+            with explained("write to", self.folder):
+                sync([*new, self.folder.path])
+        for entry in old:
+            writing.remove(self.folder / entry.base_name)

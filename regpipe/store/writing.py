@@ -1,16 +1,17 @@
-"""Writing and removing single files, so that a reader sees all of one or none, and one writer at a time."""
+"""Writing and removing files, so that a reader sees all of one or none, and one writer at a time."""
 
 import contextlib
 import logging
 import os
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 from pyarrow import fs
 
 from regpipe.data.location import Location, explained
+from regpipe.store.syncing import make_folder, sync
 
 TEMPORARY = r"[0-9a-f]{16}\.tmp"
 
@@ -20,25 +21,39 @@ log = logging.getLogger("regpipe")
 
 
 def write(place: Location, data: bytes, scratch: Location, durable: bool = True) -> None:
-    """On a disk, by way of a file in `scratch`. An object store shows an object only once it is whole."""
-    with explained("write", place):
-        if not place.is_local:
-            with place.filesystem.open_output_stream(place.path, compression=None) as stream:
-                stream.write(data)
-            return
-        temporary = f"{scratch.path}/{secrets.token_hex(8)}.tmp"
-        try:
-            with open(temporary, "xb") as file:
-                file.write(data)
-                if durable:
-                    file.flush()
-                    os.fsync(file.fileno())
-            os.makedirs(os.path.dirname(place.path), exist_ok=True)
-            os.replace(temporary, place.path)
-        except BaseException:
+    write_all([(place, data)], scratch, durable)
+
+
+def write_all(files: Sequence[tuple[Location, bytes]], scratch: Location, durable: bool = True) -> None:
+    """An object store shows an object only once it is whole. On a disk, all are whole in `scratch` before any shows."""
+    if not scratch.is_local:
+        for place, data in files:
+            with explained("write", place):
+                _put(place, data)
+        return
+    temporaries = [scratch / f"{secrets.token_hex(8)}.tmp" for _ in files]
+    try:
+        for temporary, (place, data) in zip(temporaries, files):
+            with explained("write", place):
+                _put(temporary, data)
+                make_folder(os.path.dirname(place.path))
+        with explained("write", files[0][0]):
+            if durable:
+                sync([temporary.path for temporary in temporaries])
+            for temporary, (place, _) in zip(temporaries, files):
+                os.replace(temporary.path, place.path)
+            if durable:
+                sync({place.parent.path for place, _ in files})
+    except BaseException:
+        for temporary in temporaries:
             with contextlib.suppress(OSError):
-                os.remove(temporary)
-            raise
+                os.remove(temporary.path)
+        raise
+
+
+def _put(place: Location, data: bytes) -> None:
+    with place.filesystem.open_output_stream(place.path, compression=None) as stream:
+        stream.write(data)
 
 
 def remove(place: Location) -> None:
@@ -55,7 +70,7 @@ def locked(folder: Location, name: str = "lock") -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     with explained("write to", folder):
-        os.makedirs(folder.path, exist_ok=True)
+        make_folder(folder.path)
         lock = FileLock((folder / name).path)
         try:
             lock.acquire(timeout=0)

@@ -12,17 +12,21 @@ import pyarrow.parquet as pq
 import pytest
 
 import regpipe
-from regpipe.data.location import Location, explained
+from regpipe.data.location import Location
 from regpipe.store import writing
 from regpipe.store.archive import TABLES
+from tests import s3
+from tests.store.power import Disk
 from tests.support import COMMAND, column, write
 
 FORMULA = "y ~ x"
 
 
-@pytest.fixture(params=["disk", "s3"])
-def out(request, tmp_path):
-    return f"{request.getfixturevalue('bucket').url}/out" if request.param == "s3" else str(tmp_path / "out")
+@pytest.fixture(params=["disk", "moto", "minio"])
+def out(request, tmp_path, monkeypatch):
+    if request.param == "disk":
+        return str(tmp_path / "out")
+    return f"{s3.new_bucket(request.getfixturevalue(request.param), monkeypatch).url}/out"
 
 
 @pytest.fixture
@@ -69,13 +73,13 @@ def assert_repaired(out, data, monkeypatch):
 def killed_at(step, data, out, environment):
     """Die just after the given write; on a disk, every other time just before its rename."""
     os.environ.update(environment)
-    steps, write_file, rename = count(), writing.write, os.replace
+    steps, write_file, rename = count(), writing._put, os.replace
 
     def tick():
         if next(steps) == step:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    writing.write = lambda *arguments, **options: (write_file(*arguments, **options), tick())
+    writing._put = lambda *arguments: (write_file(*arguments), tick())
     os.replace = lambda *arguments: (tick(), rename(*arguments))
     regpipe.fit(data, FORMULA, out=out, threads=1)
 
@@ -98,29 +102,89 @@ def test_kill_9_at_every_write(out, data, monkeypatch):
     assert_repaired(out, data, monkeypatch)
 
 
-def test_a_full_disk_at_every_write(out, data, monkeypatch):
-    committed, write_file = {regpipe.fit(data, FORMULA, out=out).run_id}, writing.write
+def test_a_full_disk_at_every_write(out, data, monkeypatch, caplog):
+    committed, write_file, warned = {regpipe.fit(data, FORMULA, out=out).run_id}, writing._put, 0
     for step in count():
         add_file(data, step + 1)
-        room = iter(range(step))
+        writes = count()
 
-        def filling(place, *arguments, room=room, **options):
-            with explained("write", place):
-                if next(room, None) is None:
-                    raise OSError(errno.ENOSPC, "No space left on device")
-            write_file(place, *arguments, **options)
+        def filling(*arguments, step=step, writes=writes):
+            if next(writes) >= step:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            write_file(*arguments)
 
+        caplog.clear()
         with monkeypatch.context() as patch:
-            patch.setattr(writing, "write", filling)
+            patch.setattr(writing, "_put", filling)
             try:
-                regpipe.fit(data, FORMULA, out=out)
-                break
+                committed.add(regpipe.fit(data, FORMULA, out=out).run_id)
+                told, warned = caplog.text, warned + bool(caplog.text)
             except regpipe.TransientError as error:
-                message = str(error)
-        assert "No space left" in message
-        committed = assert_whole(out, committed)
-    assert step >= 12
+                told = str(error)
+        assert assert_whole(out, committed) == committed  # a run exists if and only if it succeeded
+        assert "://" in out or len(published(out)["latest"]) == 1
+        if next(writes) <= step:
+            break
+        assert "No space left" in told
+    assert (step >= 12, warned >= 5) == (True, True)
     assert_repaired(out, data, monkeypatch)
+
+
+def test_a_commit_that_lands_in_spite_of_an_error(out, data, monkeypatch, caplog):
+    def write_file(place, *arguments, real=writing.write, **options):
+        real(place, *arguments, **options)
+        if place.parent.path.endswith("/summary"):
+            raise regpipe.TransientError("The answer was lost.")
+
+    monkeypatch.setattr(writing, "write", write_file)
+    committed = {regpipe.fit(data, FORMULA, out=out).run_id}
+    assert assert_whole(out, committed) == committed == published(out)["latest"]
+    assert "The answer was lost" in caplog.text
+
+
+@pytest.mark.parametrize("table", ["summary", "coefficients", "directions", "effects"])
+@pytest.mark.parametrize("damage", ["bytes", "columns"])
+def test_a_backfill_behind_a_damaged_run(tmp_path, data, caplog, table, damage):
+    def fit(as_of):
+        return regpipe.fit(write(data / "0.parquet", rows), "y ~ x | g", out=out, as_of=as_of).run_id
+
+    out, rows = tmp_path / "out", {"x": [1, 2, 3, 4, 5, 7], "y": [1, 3, 2, 5, 4, 9], "g": [1, 2] * 3}
+    newer = out / table / f"{fit('2024-02-02')}.parquet"
+    good = (out / "latest" / f"{table}.parquet").read_bytes()
+    newer.write_bytes(b"damaged") if damage == "bytes" else write(newer, {"other": [1]})
+    assert regpipe.load(out, fit("2024-02-01")).coefficients.num_rows == 1
+    assert "is published, but" in caplog.text
+    assert (out / "latest" / f"{table}.parquet").read_bytes() == good
+
+
+def test_a_run_is_on_the_disk_before_it_counts_and_before_anything_old_goes(tmp_path, data, monkeypatch):
+    out, checks = tmp_path / "deep" / "out", []
+    disk = Disk(tmp_path / "deep", monkeypatch)
+
+    def at_risk():
+        return disk.at_risk(out, "*.parquet") + disk.at_risk(out, "*.model")
+
+    def before_replacing(source, target):
+        if "/statistics/" not in target:
+            checks.append(disk.has_bytes(source))
+        if "/summary/" in target:
+            checks.append(not at_risk())
+
+    def remove(place, real=writing.remove):
+        if place.info().is_file:
+            removed.append(place)
+            checks.append(not at_risk() and set(disk.at_risk(out / "_state" / "statistics")) <= old)
+        real(place)
+
+    disk.before_replacing, removed = before_replacing, []
+    monkeypatch.setattr(writing, "remove", remove)
+    for index in (0, 3):
+        old = set(out.glob("_state/statistics/*"))
+        add_file(data, index)
+        regpipe.fit(data, FORMULA, out=out)
+        assert not at_risk() + disk.at_risk(out, "report.html")
+    assert len(removed) == 2
+    assert all(checks)
 
 
 def test_a_write_that_the_system_cuts_short(tmp_path, data, monkeypatch):
