@@ -13,6 +13,7 @@ from regpipe.options import Job
 from regpipe.plan.plan import plan
 from regpipe.publish.publish import publish
 from regpipe.result import Fit
+from regpipe.scan.blas import limit_scipy_too
 from regpipe.scan.runners import open_runner
 from regpipe.scan.scan import scan
 from regpipe.solve.solve import solve
@@ -59,6 +60,7 @@ def _run_stages(job: Job, stage: Stage, source: Source | None) -> Fit:
     ):
         planned = stage(plan)(job, archive, source)
         scanned = stage(scan)(planned, runner)
+        limit_scipy_too()  # only now, so that its memory does not add to the scan's
         estimate = stage(solve)(planned, scanned, runner)
         run = stage(assess)(planned, scanned, estimate)
         stage(publish)(planned, scanned, run)

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
 from dask.task_spec import Task, TaskRef
-from distributed import Client, KilledWorker, as_completed, default_client
+from distributed import Client, KilledWorker, as_completed, default_client, rejoin, secede
 
 from regpipe.data.location import Location
 from regpipe.errors import JobError, TransientError
@@ -63,9 +63,20 @@ def connect(address: str | None) -> Iterator[Cluster | None]:
     if not (opened := _client_at(address) if address else _active_client()):
         yield None
         return
-    with opened as client:
+    with opened as client, _without_a_worker_thread():
         _require_ready(client)
         yield Cluster(client)
+
+
+@contextmanager
+def _without_a_worker_thread() -> Iterator[None]:
+    """Inside a dask task, give up its thread meanwhile: the tasks that it waits for may have no other."""
+    with ExitStack() as stack:
+        # Outside a worker; in a thread that is not the worker's own; or in one that was given up already.
+        with suppress(ValueError, AttributeError, KeyError):
+            secede()
+            stack.callback(rejoin)
+        yield
 
 
 def _client_at(address: str) -> AbstractContextManager[Client]:

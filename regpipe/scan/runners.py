@@ -3,18 +3,17 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Protocol
 
 import dask.local
 import pyarrow as pa
 from dask.system import CPU_COUNT
-from threadpoolctl import ThreadpoolController
 
 from regpipe.data.location import Location
 from regpipe.errors import JobError
+from regpipe.scan.blas import blas_threads
 from regpipe.scan.graph import Graph
 from regpipe.scan.progress import Meter
 
@@ -57,15 +56,6 @@ def parallel_map(threads: int | None) -> Iterator[Callable[..., Iterable[Any]]]:
         yield lambda function, items: (pool.map if len(items) > 1 else map)(function, items)
 
 
-def blas_threads(count: int | None) -> Any:
-    return _blas().limit(limits=count, user_api="blas")
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 @contextmanager
 def open_runner(scheduler: str | None, threads: int | None, shared: bool = True) -> Iterator[Runner]:
     """Data that is not `shared` exists only in this process, so it is read here."""
@@ -79,5 +69,5 @@ def open_runner(scheduler: str | None, threads: int | None, shared: bool = True)
         with connect(scheduler) as cluster:
             yield cluster or Threads(CPU_COUNT)
     else:
-        with blas_threads(threads):
+        with blas_threads(threads) if threads else nullcontext():
             yield Threads(threads or CPU_COUNT)

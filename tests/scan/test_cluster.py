@@ -4,10 +4,12 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pandas as pd
+import pyarrow.dataset as ds
 import pytest
-from distributed import Client, LocalCluster, WorkerPlugin
+from distributed import Client, LocalCluster, WorkerPlugin, get_client, worker_client
 
 import regpipe
 from tests.support import FLIGHTS, column, free_port, summary, wait_until
@@ -60,6 +62,19 @@ def test_an_active_client_is_used_to_fit_and_predict(cluster, data, tmp_path):
         assert fit.predict(data, tmp_path / "scored").rows == 1_500_000
     assert before < fitted < tasks_run(cluster)
     assert column(fit) == pytest.approx(column(regpipe.fit(data, "y ~ .")), rel=1e-12)
+
+
+@pytest.mark.parametrize("way", ["scheduler", "get_client", "worker_client"])
+def test_fits_inside_tasks_that_fill_every_thread(cluster, tmp_path, way):
+    def task(out, address=cluster.scheduler_address, data=FLIGHTS / "month=01"):
+        options = {"scheduler": address} if way == "scheduler" else {}
+        with worker_client() if way == "worker_client" else nullcontext(get_client()):
+            return regpipe.fit(data, "arr_delay ~ dep_delay", **options).predict(data, out, **options).rows
+
+    with Client(cluster, set_as_default=False) as client:
+        workers = list(client.nthreads())
+        futures = [client.submit(task, tmp_path / str(k), workers=[own]) for k, own in enumerate(workers)]
+        assert [future.result(timeout=120) for future in futures] == [ds.dataset(FLIGHTS / "month=01").count_rows()] * 2
 
 
 def test_a_users_error_comes_back_whole(cluster):
