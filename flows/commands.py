@@ -1,7 +1,6 @@
 """`regpipe run`, `serve` and `study`. Each checks its input before it turns to a server."""
 
 import logging
-import os
 import re
 import signal
 import sys
@@ -38,6 +37,7 @@ def study(options: Study) -> str:
 
 def serve(paths: Sequence[str], port: int | None = None) -> None:
     from .deployments import read_deployments
+    from .runner import run_on_schedule
 
     deployments = read_deployments(paths)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # until Prefect's runner takes it over
@@ -54,9 +54,7 @@ def serve(paths: Sequence[str], port: int | None = None) -> None:
             recover()
             _say(f"The Prefect UI is at {server.url}, and its password is in {server.password_file}")
         _say(f"Serving {', '.join(deployment.name for deployment in deployments)}. Ctrl-C stops.")
-        os.environ.update(lifeline.offer())
-        # A run fetched early would hold its job's one slot, or be skipped for a run that ends in time.
-        prefect.serve(*deployments, print_starting_message=False, prefetch_seconds=0)
+        run_on_schedule(deployments)
 
 
 def _run_flow(name: str, options: Options) -> Any:

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from typing import cast
 
 import msgspec
-from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.deployments.runner import RunnerDeployment
 from prefect.schedules import Cron, Interval, Schedule
 from prefect.types.entrypoint import EntrypointType
@@ -17,9 +16,6 @@ from regpipe.jobfile import JobFile, read_job_file
 from regpipe.plan.scope import period_of
 
 from .fit import fit
-
-# A run that falls due while the last is still going is skipped. Prefect's queue would grow, and keeps no order.
-_ONE_AT_A_TIME = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
 
 
 def read_deployments(paths: Sequence[str]) -> list[RunnerDeployment]:
@@ -48,7 +44,6 @@ def _deployment(path: str, file: JobFile) -> RunnerDeployment:
             file.job.name,
             schedule=_schedule(file),
             parameters=msgspec.structs.asdict(file.job),
-            concurrency_limit=_ONE_AT_A_TIME,
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
     except JobError as error:

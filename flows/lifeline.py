@@ -22,11 +22,16 @@ def offer() -> dict[str, str]:
     return {_OWNER: str(os.getpid())}
 
 
+def owner() -> str:
+    """The id of the process that this one is tied to, if any."""
+    return os.environ.get(_OWNER, "")
+
+
 @cache
 def hold() -> None:
     """Watch this process's owner, if it has one."""
-    if owner := os.environ.get(_OWNER):
-        threading.Thread(target=_end_with, args=[int(owner)], name="regpipe-lifeline", daemon=True).start()
+    if owner():
+        threading.Thread(target=_end_with, args=[int(owner())], name="regpipe-lifeline", daemon=True).start()
 
 
 @contextmanager
@@ -49,8 +54,8 @@ def depending_on(child: subprocess.Popen[bytes], message: str) -> Iterator[None]
 
 def _end_with(pid: int) -> None:
     with suppress(psutil.NoSuchProcess):
-        owner = psutil.Process(pid)
-        while owner.is_running() and owner.status() != psutil.STATUS_ZOMBIE:
+        process = psutil.Process(pid)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.25)
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(SECONDS_TO_END)

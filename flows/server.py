@@ -1,6 +1,7 @@
 """A private Prefect server on 127.0.0.1, for those who have none: with a password, closed to other sites' pages."""
 
 import os
+import re
 import secrets
 import socket
 import subprocess
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import httpx
 from filelock import FileLock, Timeout
 from prefect import settings
 from prefect.events.worker import EventsWorker
@@ -20,9 +22,11 @@ from prefect.logging.handlers import APILogWorker
 from regpipe.errors import JobError, TransientError
 
 from . import lifeline
+from .server_process import OWNER_HEADER
 
 _HOST = "127.0.0.1"
 _SECONDS_TO_START = 180
+_HARMLESS_SETTING = re.compile("PREFECT_SERVER_(SERVICES_.*|LOGGING_LEVEL|ENCRYPTION_KEY)")
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Server:
     @property
     def home(self) -> Path:
         """A folder of its own, so as never to migrate the database of another installation of Prefect."""
-        return settings.get_current_settings().home / "regpipe"
+        return settings.get_current_settings().home.absolute() / "regpipe"
 
     @property
     def password_file(self) -> Path:
@@ -90,6 +94,7 @@ class Server:
             "PREFECT_HOME": str(self.home),
             "PREFECT_API_URL": f"{self.url}/api",
             "PREFECT_API_AUTH_STRING": password,
+            "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
             "PREFECT_SERVER_API_AUTH_STRING": password,
             "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": self.url,
             "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": str(not self.temporary),
@@ -102,7 +107,8 @@ class Server:
             # In a session of its own it outlasts Ctrl-C, and can record how the run ended.
             return subprocess.Popen(
                 command,
-                env=os.environ | environment | lifeline.offer(),
+                cwd=self.home,  # Prefect also reads the working folder's .env, prefect.toml and pyproject.toml
+                env=_inherited() | environment | lifeline.offer(),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -121,12 +127,14 @@ class Server:
             ) from None
 
     def _await(self, process: subprocess.Popen[bytes]) -> None:
-        """The port opens only when the server is ready."""
+        """Another server may take the port while this one starts. Only ours names this process as its owner."""
         deadline = time.monotonic() + _SECONDS_TO_START
-        while process.poll() is None and time.monotonic() < deadline:
-            with suppress(OSError), socket.create_connection((_HOST, self.port), timeout=1):
-                return
-            time.sleep(0.03)
+        with httpx.Client(base_url=self.url, timeout=1, trust_env=False) as client:
+            while process.poll() is None and time.monotonic() < deadline:
+                with suppress(httpx.HTTPError):
+                    if client.get("/api/health").headers.get(OWNER_HEADER) == str(os.getpid()):
+                        return
+                time.sleep(0.03)
         raise TransientError(f"The Prefect server did not start. {self.log_file} says why.")
 
     @contextmanager
@@ -155,6 +163,15 @@ def free_port(port: int = 0) -> int:
             f"Cannot listen on port {port}: {reason}. Choose another with --port, or set PREFECT_API_URL "
             "to use a Prefect server that is already running."
         ) from None
+
+
+def _inherited() -> dict[str, str]:
+    """Prefect's settings, in any case and under several names, can point a server at another's database or queues."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.upper().startswith("PREFECT_") or _HARMLESS_SETTING.fullmatch(name)
+    }
 
 
 def _patience() -> float:

@@ -11,6 +11,8 @@ from filelock import FileLock
 
 from . import lifeline
 
+OWNER_HEADER = "regpipe-owner"
+
 
 def main(port: str, lock: str | None = None) -> None:
     lifeline.hold()
@@ -22,7 +24,14 @@ def main(port: str, lock: str | None = None) -> None:
         app = create_app(ephemeral=not lock)
         gc.freeze()
         gc.enable()
-        uvicorn.run(app, host="127.0.0.1", port=int(port), log_level="warning", timeout_graceful_shutdown=1)
+        uvicorn.run(
+            app,
+            host="127.0.0.1",
+            port=int(port),
+            headers=[(OWNER_HEADER, lifeline.owner())],
+            log_level="warning",
+            timeout_graceful_shutdown=1,
+        )
 
 
 if __name__ == "__main__":

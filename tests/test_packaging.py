@@ -10,10 +10,18 @@ from tests.support import FLIGHTS, ROOT
 FOLDERS = {"regpipe": "regpipe", "flows": "regpipe/flows"}
 
 
+def test_the_checkout_has_the_flows_too():
+    """`prefect deploy`, and Python itself, import from the working folder before they look at what is installed."""
+    script = "from importlib.util import find_spec; assert find_spec('regpipe.flows.fit')"
+    subprocess.run([sys.executable, "-E", "-S", "-c", script], cwd=ROOT, check=True, timeout=60)
+
+
 def test_the_wheel_holds_everything_and_runs_outside_the_checkout(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for folder in FOLDERS:
-        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__", ".*"))
+        shutil.copytree(
+            ROOT / folder, source / folder, symlinks=True, ignore=shutil.ignore_patterns("__pycache__", ".*")
+        )
     for file in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / file, source)
     expected = {

@@ -8,7 +8,7 @@ import duckdb
 import httpx
 from filelock import FileLock
 
-from tests.flows.support import is_alive, published, started, write_day, write_job
+from tests.flows.support import is_alive, point_elsewhere, published, started, write_day, write_job
 from tests.support import COMMAND, FLIGHTS, ROOT, command, free_port, wait_until
 
 
@@ -48,6 +48,14 @@ def test_the_temporary_server_is_private_and_ctrl_c_ends_everything(tmp_path):
     assert log.read_text().endswith("regpipe: Interrupted.\n")
     assert "Traceback" not in log.read_text()
     assert not published(tmp_path / "out")
+
+
+def test_the_temporary_server_keeps_to_its_own_database(tmp_path, monkeypatch):
+    write_day(tmp_path / "data", 1)
+    theirs = point_elsewhere(tmp_path, monkeypatch)
+    result = command("run", write_job(tmp_path), cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert not list(theirs.iterdir())
 
 
 def test_an_unreachable_server_is_one_message(tmp_path):

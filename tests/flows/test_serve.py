@@ -2,29 +2,34 @@
 
 import os
 import socket
+import sys
+import threading
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import httpx
 import pytest
 from filelock import FileLock
 
 import regpipe
-from regpipe.errors import JobError
+from regpipe.errors import JobError, TransientError
 from regpipe.flows.deployments import read_deployments
 from regpipe.flows.server import Server
-from tests.flows.support import ROWS, is_alive, published, started, write_day, write_job
-from tests.support import COMMAND, free_port, is_listening, summary, wait_until
+from tests.flows.support import ROWS, is_alive, point_elsewhere, published, started, write_day, write_job
+from tests.support import free_port, is_listening, summary, wait_until
 
 QUICK = {"PREFECT_RUNNER_POLL_FREQUENCY": "1", "PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS": "1"}
 
 
 @contextmanager
 def serving(folder, port):
-    """The command, and a client of its server."""
+    """The installed command, started in the folder, and a client of its server."""
     log, password = folder / "log", folder / "home" / "regpipe" / "password"
-    environment = os.environ | QUICK | {"PREFECT_HOME": str(folder / "home")}
-    with started([*COMMAND, "serve", folder / "job.toml", "--port", port], log, env=environment) as serve:
+    environment = os.environ | QUICK | {"PREFECT_HOME": "home", "PYTHONSAFEPATH": ""}
+    arguments = [Path(sys.executable).with_name("regpipe"), "serve", "job.toml", "--port", port]
+    with started(arguments, log, cwd=folder, env=environment) as serve:
         wait_until(lambda: "Serving job" in log.read_text() or not is_alive(serve), "the server")
         assert f"http://127.0.0.1:{port}, and its password is in {password}" in log.read_text()
         assert password.stat().st_mode & 0o077 == 0
@@ -37,6 +42,22 @@ def serving(folder, port):
 def runs(api, state):
     found = api.post("/api/flow_runs/filter", json={"flow_runs": {"state": {"type": {"any_": [state]}}}})
     return {run["id"] for run in found.json()}
+
+
+def test_runs_complete_whatever_the_folder_and_the_settings_hold(tmp_path, monkeypatch):
+    write_day(tmp_path / "data", 1)
+    write_job(tmp_path, schedule="interval = 3")
+    for module in ("regpipe", "prefect", "dask", "multiprocessing"):
+        (tmp_path / module).mkdir()
+        (tmp_path / module / "__init__.py").write_text("raise SystemExit('imported from the working folder')")
+    theirs = point_elsewhere(tmp_path, monkeypatch)
+    with serving(tmp_path, free_port()) as (_, api):
+        assert str(theirs) not in api.get("/api/admin/settings").text
+        wait_until(lambda: runs(api, "COMPLETED") | runs(api, "CRASHED") | runs(api, "FAILED"), "a scheduled run")
+        assert runs(api, "COMPLETED")
+    assert summary(regpipe.load(tmp_path / "out"))["n"] == ROWS
+    assert (tmp_path / "home" / "regpipe" / "prefect.db").exists()
+    assert not list(theirs.iterdir())
 
 
 def test_schedules_publish_never_overlap_and_outlive_a_kill(tmp_path):
@@ -115,3 +136,17 @@ def test_a_busy_port_is_explained():
         server = Server(taken.getsockname()[1], temporary=False)
         with pytest.raises(JobError, match=f"port {server.port}: .*--port"), server.running():
             pass
+
+
+def test_a_server_that_takes_the_port_first_is_not_taken_for_ours():
+    class Healthy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response_only(200)
+            self.end_headers()
+
+    server = Server(free_port(), temporary=True)
+    with HTTPServer(("127.0.0.1", server.port), Healthy) as theirs:
+        threading.Thread(target=theirs.serve_forever, daemon=True).start()
+        with pytest.raises(TransientError, match="did not start"), server.running():
+            pass
+        theirs.shutdown()
