@@ -3,9 +3,7 @@
 import functools
 import inspect
 import operator
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any, Union, get_args, get_origin
 
 import msgspec
@@ -42,7 +40,6 @@ def flow_of[T: Options, R](options: type[T]) -> Callable[[Callable[[T], R]], Flo
             description=options.__doc__,
             validate_parameters=False,
             persist_result=False,
-            result_storage=Path(os.devnull),  # or Prefect loads the default block, which may be another server's
             retries=0,
         )
 

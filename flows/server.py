@@ -139,10 +139,13 @@ class Server:
 
     @contextmanager
     def _as_client(self, password: str) -> Iterator[None]:
-        updates: dict[Any, str] = {
+        updates: dict[Any, object] = {
             settings.PREFECT_API_URL: f"{self.url}/api",
             settings.PREFECT_API_AUTH_STRING: password,
             settings.PREFECT_UI_URL: "" if self.temporary else self.url,
+            # Prefect stores a failed run's error even where results are switched off.
+            settings.PREFECT_RESULTS_DEFAULT_STORAGE_BLOCK: None,
+            settings.PREFECT_RESULTS_LOCAL_STORAGE_PATH: self.home / "storage",
         }
         with settings.temporary_settings(updates, set_defaults={settings.PREFECT_RUNNER_POLL_FREQUENCY: 2}):
             try:

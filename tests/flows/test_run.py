@@ -50,11 +50,11 @@ def test_the_temporary_server_is_private_and_ctrl_c_ends_everything(tmp_path):
     assert not published(tmp_path / "out")
 
 
-def test_the_temporary_server_keeps_to_its_own_database(tmp_path, monkeypatch):
+def test_the_temporary_server_keeps_to_its_own_database_and_storage(tmp_path, monkeypatch):
     write_day(tmp_path / "data", 1)
     theirs = point_elsewhere(tmp_path, monkeypatch)
-    result = command("run", write_job(tmp_path), cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
+    result = command("run", write_job(tmp_path, formula="y ~ nowhere"), cwd=tmp_path)  # an error is always stored
+    assert result.stderr.splitlines()[-1].startswith("regpipe: There is no column 'nowhere'")
     assert not list(theirs.iterdir())
 
 
