@@ -6,7 +6,7 @@ from regpipe.data.location import Location, explained
 from regpipe.options import Study
 from regpipe.report.study_page import render_study
 from regpipe.store.archive import parquet_bytes
-from regpipe.store.syncing import make_folder
+from regpipe.store.syncing import make_folder, sync
 from regpipe.store.writing import write_all
 from regpipe.synthetic.study import DESIGNS, measure
 
@@ -19,7 +19,7 @@ def study(options: Study) -> pa.Table:
     out = Location.parse(options.out)
     if out.is_local:
         with explained("create", out):
-            make_folder(out.path)
+            sync(make_folder(out.path))
     table = pa.concat_tables(as_task(measure, name=f"measure {design}")(options, design) for design in DESIGNS)
     as_task(_publish, name="publish")(table, out)
     return table

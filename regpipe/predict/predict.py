@@ -18,6 +18,9 @@ from regpipe.scan.pieces import Cutter
 from regpipe.scan.progress import Meter, metered
 from regpipe.scan.runners import Runner
 from regpipe.solve.saved import SavedModel
+from regpipe.store.syncing import start_syncing
+
+_WORTH_AN_EARLY_SYNC = 2**20  # smaller files are quicker to sync all together
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ def score_into(scorer: Scorer, source: Source, out: Location, runner: Runner) ->
         graph, target_of = Graph(), {file.path: target for file, target in zip(source.files, targets)}
         shared = graph.share(scorer), graph.share(meter)
         results = [
-            graph.add(write_scored, *shared, [(s.file, target_of[s.file.path]) for s in piece.shares], reads=piece.size)
+            graph.add(_score, *shared, [(s.file, target_of[s.file.path]) for s in piece.shares], reads=piece.size)
             for piece in Cutter(source.files, split_files=False).pieces(source.files)
         ]
         try:
@@ -98,6 +101,15 @@ def score_in_memory(scorer: Scorer, source: Source) -> pa.Table:
         raise absence(str(error), source.files) from None
     except pa.ArrowException as error:
         raise DataError(f"The files' columns do not fit in one table: {error}. Give `out`.") from None
+
+
+def _score(scorer: Scorer, meter: Meter, targets: list[tuple[File, Location]]) -> Counts:
+    total = Counts()
+    for file, target in targets:
+        total += write_scored(scorer, meter, [(file, target)])
+        if target.is_local and file.size > _WORTH_AN_EARLY_SYNC:
+            start_syncing(target.path)
+    return total
 
 
 def _total(*counts: Counts) -> Counts:

@@ -53,12 +53,13 @@ class Archive:
     def runs_of(self, model_id: str, before: str) -> Iterator[str]:
         return (run for run in self.runs() if run < before and self._summary_value(run, "model_id") == model_id)
 
-    def table(self, run_id: str, name: str) -> pa.Table | None:
+    def table(self, run_id: str, name: str, columns: list[str] | None = None) -> pa.Table | None:
         place = self.table_file(run_id, name)
         if (data := place.read()) is None:
             return None
         try:
-            table = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read(use_threads=False)
+            file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
+            table = file.read(columns and ["run_id", *columns], use_threads=False)
         except (pa.ArrowException, OSError) as error:
             fault = str(error)
         else:
@@ -67,10 +68,10 @@ class Archive:
             fault = "It is not one of regpipe's tables."
         raise DataError(f"{place} is damaged: {fault} Restore it, or remove the run's summary file.")
 
-    def readable_table(self, run_id: str, name: str) -> pa.Table | None:
+    def readable_table(self, run_id: str, name: str, columns: list[str] | None = None) -> pa.Table | None:
         """For history, which a new run can do without."""
         try:
-            if (table := self.table(run_id, name)) is None:
+            if (table := self.table(run_id, name, columns)) is None:
                 log.warning("Skipping part of the history: %s has been removed.", self.table_file(run_id, name))
         except DataError as error:
             log.warning("Skipping part of the history: %s", error)
@@ -153,7 +154,7 @@ class Archive:
             yield self
 
     def _summary_value(self, run_id: str, column: str) -> object:
-        summary = self.readable_table(run_id, "summary")
+        summary = self.readable_table(run_id, "summary", [column])
         return summary[column][0].as_py() if summary else None
 
 

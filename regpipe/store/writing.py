@@ -32,18 +32,19 @@ def write_all(files: Sequence[tuple[Location, bytes]], scratch: Location, durabl
                 _put(place, data)
         return
     temporaries = [scratch / f"{secrets.token_hex(8)}.tmp" for _ in files]
+    folders = {place.parent.path for place, _ in files}
     try:
         for temporary, (place, data) in zip(temporaries, files):
             with explained("write", place):
                 _put(temporary, data)
-                make_folder(os.path.dirname(place.path))
+                folders.update(make_folder(place.parent.path))
         with explained("write", files[0][0]):
             if durable:
                 sync([temporary.path for temporary in temporaries])
             for temporary, (place, _) in zip(temporaries, files):
                 os.replace(temporary.path, place.path)
             if durable:
-                sync({place.parent.path for place, _ in files})
+                sync(folders)
     except BaseException:
         for temporary in temporaries:
             with contextlib.suppress(OSError):
@@ -70,7 +71,7 @@ def locked(folder: Location, name: str = "lock") -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     with explained("write to", folder):
-        make_folder(folder.path)
+        sync(make_folder(folder.path))
         lock = FileLock((folder / name).path)
         try:
             lock.acquire(timeout=0)
