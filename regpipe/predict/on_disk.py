@@ -18,9 +18,8 @@ def replacing(out: Location, names: list[str]) -> Targets:
     new, old = work / "new", work / "old"
 
     def tidy() -> None:
-        """If the swap stopped between its two renames, the old folder goes back first."""
-        if os.path.isdir(old.path) and os.path.isdir(new.path):
-            require_ours(out)
+        """If the swap stopped between its two renames, the old folder goes back first, if its place is empty."""
+        if os.path.isdir(old.path) and os.path.isdir(new.path) and not require_ours(out):
             with explained("restore", out):
                 os.rename(old.path, path)
         shutil.rmtree(work.path, ignore_errors=True)

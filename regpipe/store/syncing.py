@@ -16,7 +16,8 @@ _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.EBADF, errno.EACCES)
 def sync(paths: Collection[str]) -> None:
     """Wait until the disk holds these files' bytes and these folders' names. Calls made at once share one wait."""
     if len(paths) <= 1:
-        return _sync_each(paths)
+        _sync_each(paths)
+        return
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         list(pool.map(_sync_each, batched(paths, math.ceil(len(paths) / _AT_ONCE), strict=False)))
 
