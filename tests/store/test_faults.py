@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import subprocess
+import sys
 from itertools import count
 
 import pyarrow as pa
@@ -17,7 +18,7 @@ from regpipe.store import writing
 from regpipe.store.archive import TABLES
 from tests import s3
 from tests.store.power import Disk
-from tests.support import COMMAND, column, write
+from tests.support import COMMAND, ROOT, column, write
 
 FORMULA = "y ~ x"
 
@@ -85,6 +86,7 @@ def killed_at(step, data, out, environment):
 
 
 def test_kill_9_at_every_write(out, data, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, str(ROOT)])  # the child imports this module; last, behind a wheel
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["regpipe.pipeline", "filelock", "jinja2", __name__])
     committed = {regpipe.fit(data, FORMULA, out=out).run_id}
