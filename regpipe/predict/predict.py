@@ -25,7 +25,7 @@ _WORTH_AN_EARLY_SYNC = 2**20  # smaller files are quicker to sync all together
 
 @dataclass(frozen=True)
 class Scored:
-    """What `predict` wrote. `missing` rows lack a value that the model needs; `unseen` ones have a new level."""
+    """What `predict` wrote. `missing` rows lack a value that the model needs; `unseen` ones are of a new kind."""
 
     out: str
     files: int
@@ -34,7 +34,7 @@ class Scored:
     unseen: int
 
     def __str__(self) -> str:
-        nulls = f"{self.missing:,} with a missing value and {self.unseen:,} with an unseen level got a null"
+        nulls = f"{self.missing:,} with a missing value and {self.unseen:,} with an unseen level or value got a null"
         return f"Scored {self.rows:,} rows in {self.files:,} file{'s' * (self.files != 1)} into {self.out}; {nulls}."
 
 

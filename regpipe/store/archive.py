@@ -114,13 +114,13 @@ class Archive:
                 writing.remove(place)
 
     def check_format(self) -> bool:
-        """Refuse state from a newer release, and say whether the version is on record."""
+        """Refuse state from a newer release, and say whether this release's version is on record."""
         try:
             version = msgspec.json.decode((self._state / "format.json").read() or b"", type=_Format).format
         except msgspec.DecodeError:
             return False
         codec.require_readable(version, self.root)
-        return True
+        return version == codec.FORMAT
 
     def claim(self, job: str) -> None:
         owners = (self._summary_value(run, "job") for run in self.runs())

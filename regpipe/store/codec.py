@@ -11,7 +11,7 @@ import numpy as np
 
 from regpipe.errors import DataError
 
-FORMAT = 1
+FORMAT = 2
 
 _HEADER = struct.Struct("<4sII")
 _MAGIC = b"RGPP"

@@ -1,6 +1,8 @@
-"""`format-1` is an `out` that the first release wrote from January's flights. It must always open."""
+"""Each `format-*` is an `out` that a release wrote, `format-1` from January's flights. They must always open."""
 
+import json
 import shutil
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +31,7 @@ def test_format_1_opens_predicts_and_takes_new_runs(tmp_path):
     latest = regpipe.fit(FLIGHTS / "month=01", "arr_delay ~ dep_delay * origin", vcov="hc1", out=out)
     assert regpipe.load(out).run_id == latest.run_id
     assert len(list(out.glob("coefficients/*"))) == 3
+    assert json.loads((out / "_state/format.json").read_text()) == {"format": 2}
 
 
 def test_a_model_in_format_1_gives_null_for_what_it_cannot_determine():
@@ -37,3 +40,11 @@ def test_a_model_in_format_1_gives_null_for_what_it_cannot_determine():
     new = pd.DataFrame({"x": 40.0, "twice": [80, 81, 80], "promo": [0, 0, 1]})
     expected = np.polyval(np.polyfit([1, 2, 3, 5], [3.1, 4.9, 7.0, 11.2], 1), 40)
     assert fit.predict(new)["prediction"].to_pylist() == [pytest.approx(expected), None, None]
+
+
+def test_format_2_opens_and_predicts():
+    """It is `y ~ size + promo | shop`, fitted where `promo` was 0; `size` is ordered, and `shop` is a long decimal."""
+    fit = regpipe.load(Path(__file__).with_name("format-2"))
+    assert column(fit) == {"size[T.large]": pytest.approx(2.5), "promo": None}
+    new = pd.DataFrame({"size": "large", "promo": [0, 1], "shop": Decimal("0.1234567890123456789")})
+    assert fit.predict(new)["prediction"].to_pylist() == [pytest.approx(3.25), None]
