@@ -12,7 +12,7 @@ from regpipe.assess.findings import Finding, Split, not_computed, splitter_of
 from regpipe.assess.judge import judged, negligible_loss
 from regpipe.assess.notes import Narrator
 from regpipe.maths import assemble
-from regpipe.maths.arrays import Array, diagonal, ratio
+from regpipe.maths.arrays import Array, diagonal, outer, ratio
 from regpipe.maths.coordinates import Coordinates, wide_frame
 from regpipe.maths.linear import Linear
 from regpipe.maths.orthogonalise import SUM_NOISE
@@ -99,20 +99,28 @@ def _try_out(old: Linear, added: Statistic, scanned: Scanned) -> _Trial:
     # About the new rows' own means, which no fault in the old ones can drag away.
     overall = about(scanned.statistic)
     coordinates = about(added) if added.n else overall
-    new, residual, freed = coordinates.gram(added), coordinates.residual(old.coefficients_in(frame)), 0
+    counted = np.ones(frame.size)  # what is left of an aliased number is rounding, which must explain nothing
+    counted[frame.plain] = system.by_position(~system.aliased[:, :, None])[0, system.frame.plain, 0]
+    counted[frame.responses] = 1
+
+    def gram(own: Coordinates, statistic: Statistic) -> Array:
+        return own.gram(statistic) * outer(counted, counted)
+
+    new, residual, freed = gram(coordinates, added), coordinates.residual(old.coefficients_in(frame)), 0
     if len(unseen := np.flatnonzero(frame.positions_in(replace(old.frame, references={})) < 0)):
-        moved, freed = with_free_directions(new[0], residual[0], coordinates.inverse[0][:, unseen])
+        centred = coordinates.inverse[0][:, unseen] @ coordinates.matrix[0][np.ix_(unseen, unseen)]  # the same span
+        moved, freed = with_free_directions(new[0], residual[0], centred)
         residual = moved[None]
     rounding = negligible_loss(system, SUM_NOISE * ratio(diagonal(new)[0] @ residual[0] ** 2, m, 0))
-    whole = overall.gram(scanned.statistic)
-    older = whole - overall.gram(added)
+    whole = gram(overall, scanned.statistic)
+    older = whole - gram(overall, added)
     own, rest = fit_each(frame, new), fit_each(frame, older)
     comparison = compare(new, m, residual, np.array([freed]), own, rest, fit_each(frame, whole), n, rounding)
     intact = (diagonal(older) >= _LEAST_OLD_SHARE * diagonal(whole))[0, frame.plain].all()
     alike = ratio(rest.rss, n - m - rest.rank) <= _MOST_NOISE_RATIO * (ratio(own.rss, m - own.rank) + rounding)
     p_value = np.where(intact & alike, comparison.p_value, fixed_model_test(comparison, own, m, rounding))
     comparison = replace(comparison, p_value=p_value)
-    return _Trial(coordinates, new, coordinates.gram(scanned.statistic), residual, own.residual, comparison, rounding)
+    return _Trial(coordinates, new, gram(coordinates, scanned.statistic), residual, own.residual, comparison, rounding)
 
 
 def _new_partitions(plan: Plan, previous: Previous) -> list[str]:

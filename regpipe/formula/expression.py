@@ -70,11 +70,18 @@ class Expression(Struct, frozen=True):
     def _evaluate_exactly(self, columns: Mapping[str, Array], remainders: Mapping[str, Array]) -> exact.Pair:
         if self.operation in _EXACT_OPERATIONS:
             arguments = (argument._evaluate_exactly(columns, remainders) for argument in self.arguments)
-            return _EXACT_OPERATIONS[self.operation](*arguments)
+            value = _EXACT_OPERATIONS[self.operation](*arguments)
+            return exact.without_noise(value, self._size(columns)) if self.operation in ("+", "-") else value
         if self.operation == "number" and self.text != "inf":
             return exact.pair_of(Fraction(self.text))
         remainder = remainders.get(self.text) if self.operation == "column" else None
         return self.evaluate(columns, remainders), np.zeros(()) if remainder is None else remainder
+
+    def _size(self, columns: Mapping[str, Array]) -> Array:
+        """The value if nothing cancelled."""
+        if self.operation in ("+", "-", "negate"):
+            return sum((argument._size(columns) for argument in self.arguments), np.zeros(()))
+        return np.abs(self.evaluate(columns, {}))
 
 
 def product(factors: list[Expression]) -> Expression:

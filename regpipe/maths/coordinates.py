@@ -4,7 +4,7 @@ Z is X centred, with a preconditioner's residuals in the place of the columns th
 their *wide* frame is X's, followed by the residuals.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -73,7 +73,7 @@ class Coordinates:
     @cached_property
     def unrefined(self) -> Coordinates:
         """X centred, which is the first columns of the wide frame."""
-        return Coordinates(self.frame, self.centre[:, : self.frame.size]) if self.preconditioner else self
+        return replace(self, preconditioner=self.preconditioner.unused()) if self.preconditioner else self
 
     @cached_property
     def matrix(self) -> Array:

@@ -23,11 +23,13 @@ _WANTED_SHARE = 1e-5
 _SPARE_ROWS = 5
 # A preconditioner's coefficients are float64 too, so it cannot make a residual smaller than this share of its size.
 _BEST_RESIDUAL = 4 * ROUNDOFF
+# Nor can its arithmetic tell a column from a constant to less than this share, which in a long integer is whole units.
+_FINEST = 2.0**-72
 # A fit with no rows to spare has no standard errors, so each estimate needs the six digits, with two to spare.
 _SUM_ERROR, _ESTIMATE_ERROR = 1e-15, 1e-8
 # The error that rounding to float64 may put into a residual, as a share of its norm: ...
-_CONVERSION_ERROR = 1e-6  # where a preconditioner can undo it
-_COMPUTATION_ERROR = 0.01  # where nothing can; this is the share of a standard error that it moves the estimate by
+_CONVERSION_ERROR = 1e-6  # before a preconditioner undoes it
+_COMPUTATION_ERROR = 0.01  # at all, since it moves an estimate or a prediction by that share of its error
 _SPREAD_ERROR = 1e-4  # and in the spread of a column itself, on which R² and the other estimators rest
 
 
@@ -36,9 +38,6 @@ class Digits:
     """Masks are groups × the factorisation's columns."""
 
     system: System
-    converted: Array  # which numeric columns were rounded from a finer type
-    computed: Array  # and which are the rounded results of a formula's arithmetic
-    least_weight: float
 
     @cached_property
     def doubtful(self) -> Array:
@@ -55,9 +54,11 @@ class Digits:
 
     @property
     def too_collinear(self) -> Array:
-        """The kept terms whose residual is largely the rounding of computed terms."""
+        """The kept terms whose residual is largely what converting or computing the terms has rounded."""
         system, found = self.system, self.system.factorisation
-        error = self._reach(found.in_terms, self._errors(self.computed)[:, system.used])
+        error = self._reach(
+            found.in_terms, self._errors(system.precision.computed | system.precision.converted)[:, system.used]
+        )
         terms = np.arange(error.shape[1]) < system.terms
         return terms & ~found.aliased & (error**2 > _COMPUTATION_ERROR**2 * found.squares)
 
@@ -65,9 +66,10 @@ class Digits:
     def too_fine(self) -> Array:
         """The plain columns that vary, but by hardly more than float64 can tell."""
         system, frame = self.system, self.system.frame
-        lost = self._errors(self.converted) ** 2 > _SPREAD_ERROR**2 * diagonal(system.total)
-        squares = system.profile.squares
-        varies = squares[:, : frame.size] + squares[:, system.coordinates.source] > 0
+        lost = self._errors(self.system.precision.converted) ** 2 > _SPREAD_ERROR**2 * diagonal(system.total)
+        profile, own = system.profile, slice(frame.size)
+        spread = np.sqrt(profile.squares[:, own] + profile.squares[:, system.coordinates.source])
+        varies = (spread > _FINEST * profile.norm[:, own]) | (_FINEST * profile.typical_size[:, own] > 0.1)
         matters = bool(frame.layout.blocks or system.absorbed)  # a mean alone is right regardless
         return (lost & varies)[:, system.used] & self._plain & matters
 
@@ -98,11 +100,11 @@ class Digits:
     def _errors(self, rounded: Array) -> Array:
         """The norm of the error in each of X's columns, if these numeric columns were rounded once."""
         frame = self.system.frame
-        return ROUNDOFF * self.system.profile.norm[:, : frame.size] * np.append(rounded, False)[frame.column_at]
+        return ROUNDOFF * self.system.profile.norm[:, : frame.size] * frame.by_position(rounded)
 
     def _conversion_errors(self) -> Array:
         """The same for Z. A preconditioner's residual starts from the unrounded values, and is then rounded itself."""
-        system, errors = self.system, self._errors(self.converted)
+        system, errors = self.system, self._errors(self.system.precision.converted)
         replaced = system.coordinates.replaced
         errors[:, replaced] = ROUNDOFF * system.profile.norm[:, system.coordinates.source[replaced]]
         return errors[:, system.used]
@@ -131,4 +133,4 @@ class Digits:
         numeric[system.coordinates.replaced] = True
         from_numbers = (found.in_basis**2 @ (system.scale * numeric)[:, system.used, None])[:, :, 0]
         dummies = found.aliased & ~numeric[system.used]
-        return dummies & (from_numbers + blur <= found.noise) & (4 * found.noise <= self.least_weight)
+        return dummies & (from_numbers + blur <= found.noise) & (4 * found.noise <= system.precision.least_weight)

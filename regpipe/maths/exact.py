@@ -38,6 +38,12 @@ def divide(left: Pair, right: Pair) -> Pair:
     return _two_sum(quotient, subtract(left, multiply((quotient, np.zeros(())), right))[0] / right[0])
 
 
+def without_noise(value: Pair, size: Array) -> Pair:
+    """Zero where a sum of terms of this size has cancelled to the last digits, as 0.3 - 0.1 - 0.2 does."""
+    kept = ~(np.abs(value[0]) < 2.0**-100 * size)
+    return value[0] * kept, value[1] * kept
+
+
 def _two_sum(left: Array, right: Array) -> Pair:
     """Knuth's: the rounded sum, and exactly what the rounding took."""
     total = left + right

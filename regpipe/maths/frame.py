@@ -74,6 +74,10 @@ class Frame:
             column[span] = -1 if block.column is None else block.column
         return column
 
+    def by_position(self, flags: Array) -> Array:
+        """A flag for each numeric column, as one for each position that it multiplies."""
+        return np.append(flags, False)[self.column_at]
+
     def order_of(self, factor: str) -> Array:
         """The codes of a factor's levels, in the order of their columns."""
         return self.orders.get(factor, np.arange(len(self.levels[factor])))

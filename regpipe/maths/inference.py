@@ -18,7 +18,7 @@ def critical_value(freedom: Array) -> Array:
 def coefficient_tests(system: System, estimates: Array, variance: Array, freedom: Array) -> dict[str, Array]:
     # Two-way clustering can give a negative variance, and so no standard error.
     error = np.sqrt(np.where(system.aliased[:, :, None] | ~(variance >= 0), np.nan, variance))
-    testable = np.where(system.fits_exactly[:, None], np.nan, error)
+    testable = np.where(system.is_only_rounding(system.rss)[:, None], np.nan, error)  # no noise to test against
     statistic = ratio(estimates, testable)
     margin = critical_value(freedom)[:, None, None] * testable
     return {
@@ -36,7 +36,8 @@ def explained_shares(system: System, rss: Array) -> dict[str, Array]:
     total = moments.weight[:, None] * total if system.frame.layout.blocks or system.absorbed else system.rss
     shares = {"r_squared": 1 - ratio(rss, total)}
     if system.absorbed:
-        shares["within_r_squared"] = 1 - ratio(rss, moments.weight[:, None] * system.within().variance[:, responses])
+        within = moments.weight[:, None] * system.within().variance[:, responses]
+        shares["within_r_squared"] = 1 - ratio(rss, within * ~system.is_only_rounding(within))
     return shares
 
 
@@ -48,7 +49,7 @@ def goodness(system: System, covariance: Covariance) -> dict[str, Array]:
         n * (np.log(2 * np.pi * np.where(mean_square > 0, mean_square, np.nan)) + 1) - system.log_weights[:, None]
     )
     statistic, tested = _wald(system, covariance)
-    statistic = np.where(system.fits_exactly, np.nan, statistic)
+    statistic = np.where(system.is_only_rounding(system.rss), np.nan, statistic)
     return {
         "df_residual": n - rank,
         "adj_r_squared": 1 - unexplained * ratio(n - _has_constant(system), n - rank),

@@ -1,6 +1,6 @@
 """Gram-Schmidt on a stack of Gram matrices, left to right, setting aside each column that the earlier ones explain."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -16,6 +16,11 @@ class Tolerance:
 
     left_out: Array  # whatever its residual
     rounding: Array  # the norm of the rounding error in the column as it was stored
+    finer_rounding: Array  # the same, but at most float64's
+    computed: Array  # by column: those that follow their inputs' errors, so that only the finer rounding counts
+
+    def at(self, columns: Array | slice) -> Tolerance:
+        return Tolerance(*(getattr(self, field.name)[..., columns] for field in fields(self)))
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,8 @@ def orthogonalise(
         squares[:, j] = np.maximum(np.vecdot(weights, products[:, j, : j + 1]), 0)
         noise[:, j] = SUM_NOISE * np.vecdot(weights * weights, scale[:, : j + 1])
         if tolerance:
-            rounding = np.vecdot(np.abs(in_terms[:, j, : j + 1]), tolerance.rounding[:, : j + 1])
+            errors = tolerance.finer_rounding if tolerance.computed[j] else tolerance.rounding
+            rounding = np.vecdot(np.abs(in_terms[:, j, : j + 1]), errors[:, : j + 1])
             floor[:, j] = np.where(tolerance.left_out[:, j], np.inf, rounding**2)
         aliased[:, j] = squares[:, j] <= np.maximum(noise[:, j], floor[:, j])
         inverse[:, j] = ratio(~aliased[:, j], squares[:, j], 0)

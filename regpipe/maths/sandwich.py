@@ -40,7 +40,10 @@ def iid(system: System) -> Covariance:
 
 @dataclass(frozen=True)
 class Meat:
-    """Σ ssᵀ over the rows or the clusters, s being the sum of w·e·z, times the small-sample factor."""
+    """Σ ssᵀ over the rows or the clusters, s being the sum of w·e·z, times the small-sample factor.
+
+    The residuals e are scaled to a sum of squares of one, or fourth powers of the data could overflow.
+    """
 
     products: Array  # responses × groups × columns × columns
     squares: Array  # its diagonal before two-way clustering subtracts anything
@@ -48,12 +51,17 @@ class Meat:
 
     def covariance(self, system: System) -> Covariance:
         plain, orthonormal = iid(system), system.orthonormal
+        meat = orthonormal @ self.products @ orthonormal.mT * system.rss.T[:, :, None, None]
         freedom = plain.freedom if self.clusters is None else self.clusters - 1
-        return Covariance(plain.variance, freedom, orthonormal @ self.products @ orthonormal.mT, self.clusters)
+        return Covariance(plain.variance, freedom, meat, self.clusters)
 
     def magnitudes(self, system: System) -> Array:
         """What each coefficient's variance would be if nothing cancelled in it: groups × terms × responses."""
-        return system.root**2 @ (system.orthonormal**2 @ np.moveaxis(self.squares, 0, -1))
+        return system.root**2 @ (system.orthonormal**2 @ np.moveaxis(self.squares, 0, -1)) * system.rss[:, None]
+
+    def variances(self, system: System) -> Array:
+        """Where the columns are the influences of some coefficients: groups × those × responses."""
+        return np.moveaxis(diagonal(self.products), 0, -1) * system.rss[:, None]
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,7 @@ class Scores:
     def of(cls, system: System, clusters: tuple[str, ...], combinations: Array | None = None) -> Scores:
         """For Z's terms, or for some combinations of them: groups × terms × combinations."""
         coordinates, frame, absorbed = system.coordinates, system.frame, system.absorbed
-        wide, outputs = coordinates.wide, system.residual()
+        wide, outputs = coordinates.wide, system.residual() * ratio(1, np.sqrt(system.rss), 0)[:, None]
         scored, positions = wide, coordinates.source[frame.terms]
         if combinations is None and absorbed:  # a column less its effects is no column of the frame
             combinations = np.broadcast_to(np.eye(system.terms), (frame.group_count, system.terms, system.terms))

@@ -9,16 +9,15 @@ import numpy as np
 from regpipe.limits import require_memory
 from regpipe.maths import assemble
 from regpipe.maths.absorb.projection import Absorbed, project
-from regpipe.maths.arrays import NO_ROUNDOFF, ROUNDOFF, Array, diagonal, quadratic, ratio
+from regpipe.maths.arrays import NO_ROUNDOFF, ROUNDOFF, Array, diagonal, outer, quadratic, ratio
 from regpipe.maths.assemble import Profile
 from regpipe.maths.coordinates import Coordinates, Moments, wide_frame
 from regpipe.maths.frame import Frame
-from regpipe.maths.orthogonalise import Orthogonal, Tolerance, orthogonalise
+from regpipe.maths.orthogonalise import SUM_NOISE, Orthogonal, Tolerance, orthogonalise
+from regpipe.maths.precision import EARLIER_ROUNDINGS, Precision
 from regpipe.maths.preconditioner import Preconditioner
 from regpipe.maths.statistic import Statistic
 
-# A column that was computed from others before it was stored has been rounded more than once.
-_EARLIER_ROUNDINGS = 3
 _WORKING_COPIES = 14
 
 
@@ -26,6 +25,7 @@ _WORKING_COPIES = 14
 class System:
     coordinates: Coordinates
     profile: Profile  # of the wide columns
+    precision: Precision
     total: Array  # the Gram matrix of X, centred
     products: Array  # that of the wide columns, within the absorbed effects if there are any
     scale: Array  # for each column of Z, the squares that went into `products`
@@ -76,11 +76,9 @@ class System:
         squares = self.factorisation.squares[:, self.terms :]
         return squares * (squares > self.nothing) * (self.n > self.rank)[:, None]
 
-    @property
-    def fits_exactly(self) -> Array:
-        """Whether each response has no more left than its own rounding, so that there is no noise to test against."""
-        rounding = (1 + _EARLIER_ROUNDINGS) * ROUNDOFF * self.profile.norm[:, self.frame.responses]
-        return self.rss <= rounding**2
+    def is_only_rounding(self, squares: Array) -> Array:
+        """Whether a sum of squares for each response is within that response's own rounding."""
+        return squares <= ((1 + EARLIER_ROUNDINGS) * ROUNDOFF * self.profile.norm[:, self.frame.responses]) ** 2
 
     @cached_property
     def normalisers(self) -> Array:
@@ -112,8 +110,15 @@ class System:
         return residual if coefficients is None else residual - self._departure(coefficients)
 
     def excess_rss(self, coefficients: Array) -> Array:
-        """How much larger the residual sum of squares is with these coefficients than with those of least squares."""
-        return quadratic(self.coordinates.narrowed(self.products), self._departure(coefficients))
+        """How much larger the residual sum of squares is with these coefficients than with those of least squares.
+
+        The distance between the two gives it best, unless least squares rests on the last digits of its terms.
+        """
+        size, residual = self.frame.size, self.coordinates.unrefined.residual(coefficients)
+        direct = quadratic(self.products[:, :size, :size], residual) - self.rss
+        distance = quadratic(self.coordinates.narrowed(self.products), self._departure(coefficients))
+        noise = SUM_NOISE * (diagonal(self.total)[:, None] @ residual**2)[:, 0]
+        return np.where(np.abs(distance - direct) <= noise, distance, direct)
 
     def _departure(self, coefficients: Array) -> Array:
         departure = self.coordinates.inverse @ (coefficients - self.least_squares())
@@ -141,23 +146,27 @@ class System:
     @cached_property
     def _within(self) -> Array:
         """Rebuilt from the factorisation, since large effects cancel X's own products."""
-        loadings, residual, responses = self.loadings(slice(self.frame.size)), self.residual(), self.frame.responses
-        within = loadings.mT @ loadings
-        within[:, responses, responses] += residual.mT @ self.coordinates.narrowed(self.products) @ residual
-        return within
+        found, gram = self.factorisation, self.coordinates.narrowed(self.products)[:, self.used, self.used]
+        spanned = self.loadings(slice(self.frame.size))
+        unspanned = np.pad(self.aliased, ((0, 0), (0, self.frame.layout.responses)), constant_values=True)
+        rest = found.in_basis * (unspanned & (found.squares > found.noise))[:, :, None]
+        overlap = self.orthonormal @ gram[:, : self.terms] @ rest.mT  # with the terms after an aliased one
+        within = spanned.mT @ spanned
+        within[:, self.used, self.used] += rest @ gram @ rest.mT - overlap.mT @ overlap
+        explained = diagonal(within) <= SUM_NOISE**2 * diagonal(self.total)
+        explained[:, self.used] &= found.aliased
+        return within * outer(~explained, ~explained)
 
 
 def build_system(
     frame: Frame,
     statistic: Statistic,
     preconditioner: Preconditioner | None = None,
-    roundoff: Array | None = None,
+    precision: Precision | None = None,
     named: Container[str] = (),
 ) -> System:
-    """`roundoff` is the relative rounding error of each numeric column as it was stored.
-
-    `named` has the factors whose reference level the formula names.
-    """
+    """`named` has the factors whose reference level the formula names."""
+    precision = precision or Precision.of_float64(frame.layout.columns)
     wide = wide_frame(frame, preconditioner)
     what = f"Solving for {wide.size:,} columns" + (f" in each of {frame.group_count:,} groups" if frame.groups else "")
     require_memory(8 * _WORKING_COPIES * frame.group_count * wide.size**2, what)
@@ -168,11 +177,16 @@ def build_system(
     if frame.layout.absorbed:
         absorbed, products, squares = project(coordinates, statistic, total)
     references, scale = assemble.group_references(frame, statistic), squares[:, coordinates.source]
-    tolerance = Tolerance(_references_left_out(frame, references), _rounding(frame, profile, roundoff))
+    tolerance = Tolerance(
+        _references_left_out(frame, references),
+        precision.rounding(frame, profile),
+        precision.rounding(frame, profile, coarsest=ROUNDOFF),
+        frame.by_position(precision.computed),
+    )
     found = _factorise(frame, coordinates.narrowed(products), coordinates.matrix, tolerance, scale, named)
     n, log_weights = _count(frame, statistic, absorbed)
     own = total[:, : frame.size, : frame.size]
-    return System(coordinates, profile, own, products, scale, n, log_weights, references, found, absorbed)
+    return System(coordinates, profile, precision, own, products, scale, n, log_weights, references, found, absorbed)
 
 
 def named_references(frame: Frame, named: Container[str]) -> Array:
@@ -193,7 +207,7 @@ def _factorise(
         block = np.searchsorted(frame.starts, np.arange(frame.size), side="right")
         order = np.lexsort((last, block))[used]
     at = used if order is None else order
-    own = Tolerance(tolerance.left_out[:, at], tolerance.rounding[:, at])
+    own = tolerance.at(at)
     found = orthogonalise(gram[:, at][:, :, at], frame.term_count, matrix[:, at][:, :, at], own, scale[:, at])
     return found if order is None else found.reordered(np.argsort(order))
 
@@ -218,9 +232,3 @@ def _references_left_out(frame: Frame, references: dict[str, Array]) -> Array:
         for factor, full, labels in zip(block.factors, block.full, frame.cells(block)):
             left_out[:, span] |= (references[factor][:, None] == labels.codes) & (not full)
     return left_out
-
-
-def _rounding(frame: Frame, profile: Profile, roundoff: Array | None) -> Array:
-    units = np.append(np.full(frame.layout.columns, ROUNDOFF) if roundoff is None else roundoff, NO_ROUNDOFF)
-    norm, spread = profile.norm[:, : frame.size], np.sqrt(profile.squares[:, : frame.size])
-    return units[frame.column_at] * norm + _EARLIER_ROUNDINGS * ROUNDOFF * spread

@@ -52,8 +52,9 @@ def undetermined_by_moments(frame: Frame, second_moment: Array, aliased: Array) 
     if not aliased.any():
         return _nothing(frame)
     found = orthogonalise(second_moment[:, frame.terms, frame.terms], frame.term_count)
+    agreed = found.aliased & (aliased | ~found.aliased).all(axis=1, keepdims=True)  # offsets can alias others here
     coefficients = np.zeros((frame.group_count, frame.size, _MIXTURES))
-    coefficients[:, frame.terms] = found.in_basis.mT @ _mixtures(aliased & found.aliased, np.sqrt(found.noise))
+    coefficients[:, frame.terms] = found.in_basis.mT @ _mixtures(aliased & agreed, np.sqrt(found.noise))
     return Linear(frame, coefficients)
 
 

@@ -11,6 +11,7 @@ from regpipe.maths.coordinates import wide_frame
 from regpipe.maths.digits import Digits
 from regpipe.maths.estimators.penalised import FOLDS
 from regpipe.maths.frame import Frame
+from regpipe.maths.precision import Precision
 from regpipe.maths.preconditioner import Preconditioner
 from regpipe.maths.statistic import Statistic, merge
 from regpipe.maths.system import System, build_system
@@ -21,6 +22,8 @@ from regpipe.scan.passes import first_pass
 from regpipe.scan.runners import Runner
 
 MAX_REFINEMENTS = 6
+
+_SMALLEST = 1e-120
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ def _scan_accurately(plan: Plan, runner: Runner) -> Scanned:
         statistic = merge(done.total)
         _require_rows(plan, statistic)
         plan.design.require_within_limit(statistic)
+        _require_squares(plan.design, statistic)
         frame = plan.design.frame(statistic)
         digits = _inherit(plan.design, frame, statistic, preconditioner) if inherited and preconditioner else None
         digits = digits or _solve(plan.design, frame, statistic, preconditioner)
@@ -93,8 +97,15 @@ def _solve(design: Design, frame: Frame, statistic: Statistic, preconditioner: P
     computed = np.array([numeric.operation != "column" for numeric in design.numerics])
     converted = np.array([numeric.text in tally.converted for numeric in design.numerics])
     roundoff = np.array([tally.roundoff.get(numeric.text, ROUNDOFF) for numeric in design.numerics])
-    system = build_system(frame, statistic, preconditioner, roundoff, design.references)
-    return Digits(system, converted & ~computed, computed, tally.least_weight)
+    precision = Precision(roundoff, converted & ~computed, computed, tally.least_weight)
+    return Digits(build_system(frame, statistic, preconditioner, precision, design.references))
+
+
+def _require_squares(design: Design, statistic: Statistic) -> None:
+    cells, plain = statistic.table(design.layout.by), slice(design.layout.plain)
+    means, spreads = np.abs(cells.means()[:, plain]), np.sqrt(cells.squares()[:, plain])
+    for column in np.flatnonzero(((means > 0) & (np.maximum(means, spreads) < _SMALLEST)).any(axis=0)):
+        raise DataError(f"{design.numerics[column].text} is under {_SMALLEST:g}, too small to square. Rescale it.")
 
 
 def _require_rows(plan: Plan, statistic: Statistic) -> None:

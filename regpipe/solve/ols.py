@@ -3,7 +3,7 @@
 import numpy as np
 
 from regpipe.errors import DataError
-from regpipe.maths.arrays import Array, diagonal
+from regpipe.maths.arrays import Array
 from regpipe.maths.sandwich import Meat, Scores, iid
 from regpipe.plan.plan import Plan
 from regpipe.scan.passes import second_pass
@@ -30,5 +30,5 @@ def ols(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
     variances, passes = covariance.of_coefficients(system.root), int(meat is not None)
     if meat and (lost := (np.abs(variances) < _NEEDED_SHARE * meat.magnitudes(system)).any(axis=(0, 2))).any():
         influence = (system.root[:, lost] @ system.orthonormal).mT
-        variances[:, lost], passes = np.moveaxis(diagonal(meat_of(influence).products), 0, -1), 2
+        variances[:, lost], passes = meat_of(influence).variances(system), 2
     return Estimate(system.least_squares(), system.rss, system.aliased, covariance, variances, passes)

@@ -19,8 +19,9 @@ def penalised(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
         parts = [part.sums[0] for part in scanned.harvest.parts if part.sums[0].n]
         by_rows = len(scanned.row_folds) > 1
         folds = scanned.row_folds if by_rows else [merge(parts[fold::FOLDS]) for fold in range(FOLDS)]
-        grams = np.stack([system.coordinates.gram(fold) for fold in folds])
-        path = cross_validate(system.coordinates, problem, grams)
+        coordinates = system.coordinates.unrefined
+        grams = np.stack([coordinates.gram(fold) for fold in folds])
+        path = cross_validate(coordinates, problem, grams)
         for group in np.flatnonzero((grams[:, :, 0, 0] > 0).sum(axis=0) < 2):
             refusals[int(group)] = "All rows lie in one fold, too few to cross-validate. Give `penalty` as a number."
     penalty = path.best_penalty if path else np.full(system.rss.shape, job.penalty)
@@ -35,7 +36,7 @@ def penalised(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
         coefficients,
         system.rss + excess,
         refit=lambda moments: Penalised(system.frame, moments, job.lasso_share).solve(penalty),
-        estimator_regret=ratio(excess, system.n[:, None]),
+        estimator_regret=ratio(np.maximum(excess, 0), system.n[:, None]),
         penalty=penalty,
         path=path,
         refusals=refusals,

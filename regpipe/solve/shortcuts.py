@@ -50,7 +50,7 @@ def shortcut(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
         coefficients,
         system.rss + excess,
         refit=refit,
-        estimator_regret=ratio(excess, system.n[:, None]),
+        estimator_regret=ratio(np.maximum(excess, 0), system.n[:, None]),
         bound=np.full_like(bound, np.nan) if plan.job.weights or plan.job.by else bound,
         refusals=refusals,
     )

@@ -39,7 +39,7 @@ def _short_of_digits(plan: Plan, scanned: Scanned) -> dict[int, str]:
     digits, system = scanned.digits, scanned.system
     collinear = (
         "{} is so nearly a combination of the terms before it that float64 cannot give six digits of the estimates. "
-        "Leave it out; or in powers and products, subtract each column's offset first, as in I((x - 2000)**2)."
+        "Leave it out, or subtract what the terms share first, as in I(b - a) or I((x - 2000)**2)."
     )
     fine = (
         "The values of {} are too close together for float64 to tell apart. Subtract an offset, as in "

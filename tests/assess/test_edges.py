@@ -108,3 +108,17 @@ def test_a_gross_fault_cannot_hide_in_its_own_size(tmp_path, fault, nights, form
     assert not any(night(number) for number in range(nights))
     assert night(nights, GROSS[fault])
     assert night(nights + 1)  # the model that learnt from it suits no clean rows
+
+
+def test_a_new_level_is_as_free_with_years_as_with_centred_ones(tmp_path):
+    random, found = np.random.default_rng(0), []
+    for night, levels in enumerate([["a", "b"], ["c"]]):
+        t, g = random.integers(2015, 2025, 300), random.choice(levels, 300)
+        y = (t - 2020) ** 2 * (1 + night) + random.normal(size=300)
+        write(tmp_path / "data" / f"{night}.parquet", {"t": t, "centred": t - 2020, "g": g, "y": y})
+        fits = [
+            regpipe.fit(tmp_path / "data", f"y ~ g * {name} + g:I({name}**2)", out=tmp_path / name)
+            for name in ("t", "centred")
+        ]
+        found = [regret(fit, "previous")[0]["loss"] for fit in fits]
+    assert found[0] == pytest.approx(found[1], rel=1e-6)

@@ -225,8 +225,55 @@ def test_differences_finer_than_float64(random, type_, per_unit):
         fit = regpipe.fit(data, f"y ~ {term}")
         assert list(column(fit).values()) == pytest.approx([0, 2 * per_unit], abs=1e-9)
         assert fit.predict(data)["prediction"].to_pylist() == pytest.approx(2.0 * gap, abs=1e-9)
-    found = column(regpipe.fit(data, "y ~ a + b"))
-    assert (found["a"], found["b"]) == pytest.approx((-2 * per_unit, 2 * per_unit), rel=1e-4)
+    with pytest.raises(regpipe.DataError, match=r"I\(b - a\)"):
+        regpipe.fit(data, "y ~ a + b")
+    ridge = regpipe.fit(data, "y ~ a + b", estimator="ridge", penalty=1e-3)
+    errors = 2.0 * gap - ridge.predict(data)["prediction"].to_numpy()
+    assert summary(ridge)["r_squared"] == pytest.approx(1 - np.mean(errors**2) / np.var(2.0 * gap), abs=1e-6)
+
+
+def test_decimals_that_cancel_exactly_are_aliased(random):
+    net, tax = random.integers(10**8, size=100), random.integers(500, size=100)
+    cents = {"net": net, "tax": tax, "gross": net + tax}
+    data = {name: pa.array(own).cast(pa.decimal128(38)).view(pa.decimal128(38, 2)) for name, own in cents.items()}
+    fit = regpipe.fit(pa.table(data | {"y": random.normal(size=100)}), "y ~ net + I(gross - net - tax)")
+    assert list(column(fit, "aliased").values()) == [False, False, True]
+
+
+def test_a_time_that_is_constant_in_each_group_is_aliased_there(random):
+    unit, (x, y) = np.arange(400) // 10, random.normal(size=(2, 400))
+    times = pa.array(1_709_146_551_523_255 + random.integers(10**12, size=40)[unit], pa.timestamp("us"))
+    fit = regpipe.fit(pa.table({"unit": unit, "x": x, "y": y, "t": times}), "y ~ x + t", by="unit")
+    assert set(fit.summary["status"].to_pylist()) == {"ok"}
+    assert fit.coefficients["aliased"].to_pylist() == [False, False, True] * 40
+
+
+def test_a_product_of_single_precision_columns_is_no_rounding(random):
+    lat, lon, noise = random.normal(size=(3, 300))
+    data = pd.DataFrame({"lat": 40.7 + lat / 100, "lon": -74 + lon / 100, "y": lat * lon + noise / 10}, dtype="float32")
+    narrow, wide = (column(regpipe.fit(own, "y ~ lat * lon")) for own in (data, data.astype(float)))
+    assert narrow == pytest.approx(wide)
+    assert narrow["lat:lon"] == pytest.approx(1e4, rel=0.05)
+
+
+def test_extreme_units(random):
+    data = pd.DataFrame(random.normal(size=(50, 2)), columns=["x", "y"])
+    errors = [column(regpipe.fit(data * unit, "y ~ x", vcov="hc1"), "std_error")["x"] for unit in (1, 1e100, 1e-100)]
+    assert errors == pytest.approx([errors[0]] * 3)
+    with pytest.raises(regpipe.DataError, match="too small to square"):
+        regpipe.fit(data * 1e-160, "y ~ x")
+
+
+@pytest.mark.parametrize("options", [{"estimator": "ridge"}, {"estimator": "elastic_net", "l1_ratio": 1e-15}])
+def test_a_penalty_with_an_offset_and_no_intercept(random, options):
+    x, t, z, noise = random.normal(size=(4, 60))
+    data = pd.DataFrame({"x": x, "t": 1.7e9 + t, "z": z, "y": 50 + x + z + noise})
+    exact = Sweep(rational(data), rational(np.ones(60)))
+    exact.products += np.diag(rational(1e-3 * 60 * data.var(ddof=0)))
+    for j in range(3):
+        exact.keep(j)
+    fit = regpipe.fit(data, "y ~ 0 + x + t + z", penalty=1e-3, **options)
+    assert list(column(fit).values()) == pytest.approx(exact.estimates.astype(float), rel=1e-6, abs=0)
 
 
 def test_a_time_that_hardly_varies_is_refused_until_its_offset_is_subtracted():

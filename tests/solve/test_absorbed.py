@@ -93,7 +93,7 @@ def test_a_response_that_the_effects_explain_tests_nothing(scale, options):
     fit = regpipe.fit(data.assign(y=scale * data.unit**2 + scale * data.period), "y ~ x | unit + period", **options)
     assert column(fit)["x"] == pytest.approx(0, abs=1e-13)
     assert {column(fit, name)["x"] for name in ("statistic", "p_value", "conf_low")} == {None}
-    assert summary(fit)["f_p_value"] is None
+    assert summary(fit)["f_p_value"] is summary(fit)["within_r_squared"] is None
 
 
 @pytest.mark.parametrize("offset", [0, 1e9])
@@ -107,6 +107,16 @@ def test_an_event_study_is_against_its_reference(offset):
     assert list(column(fit).values()) == [None if t == 3 else pytest.approx(gaps[t] - gaps[3]) for t in range(6)]
     assert set(column(fit, "reference").values()) == {"3"}
     assert None not in column(regpipe.fit(data, "y ~ treated:C(period, ref=3) | period")).values()
+
+
+@pytest.mark.parametrize("estimator", ["ridge", "lasso"])
+@pytest.mark.parametrize("effects", ["unit", "unit + period"])
+@pytest.mark.parametrize("rows", [200, 301, 455])
+def test_a_level_that_only_a_singleton_has_takes_no_part_in_a_penalty(rows, effects, estimator):
+    data = with_noise(unit=np.append(row[:rows] % 20, 99), period=row[: rows + 1] % 7)
+    data["g"] = np.where(data.unit == 99, "rare", np.where(data.index % 3, "a", "b"))
+    fits = [regpipe.fit(own, f"y ~ x + g | {effects}", estimator=estimator, penalty=0.1) for own in (data, data[:-1])]
+    assert column(fits[0]) == pytest.approx(column(fits[1]) | {"g[T.rare]": 0})
 
 
 def chain(workers, width=2):

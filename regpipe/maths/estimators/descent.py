@@ -24,7 +24,7 @@ def descend(gram: Array, cross: Array, l1: Array, l2: Array, solution: Array, fa
                 continue
             b, scale = solution[problem, response], 0.0
             for i in range(terms):
-                scale = max(scale, abs(cross[problem, response, i]))
+                scale = max(scale, abs(cross[problem, response, i]) / max(gram[problem, i, i], 1.0) ** 0.5)
                 slack[i] = cross[problem, response, i]
                 for j in range(terms):
                     slack[i] -= gram[problem, i, j] * b[j]
@@ -38,7 +38,7 @@ def descend(gram: Array, cross: Array, l1: Array, l2: Array, solution: Array, fa
                     step = (np.sign(target) * size / curvature if curvature > 0 else 0.0) - b[i]
                     if step != 0:
                         b[i] += step
-                        largest_step = max(largest_step, abs(step) * curvature)
+                        largest_step = max(largest_step, abs(step) * curvature / max(gram[problem, i, i], 1.0) ** 0.5)
                         for j in range(terms):
                             slack[j] -= step * gram[problem, i, j]
                 if largest_step <= _TOLERANCE * scale:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regpipe.maths.arrays import Array, outer, quadratic, ratio
+from regpipe.maths.arrays import Array, diagonal, outer, quadratic, ratio
 from regpipe.maths.coordinates import Coordinates, Moments
 from regpipe.maths.frame import Frame
 
@@ -14,6 +14,7 @@ PATH_LENGTH = 60
 
 # In a flatter direction than this, rounding in the correlations would decide a ridge estimate's sixth digit.
 _LEAST_CURVATURE = 1e-9
+_JUST_OVER_ONE = 1 + 1e-15  # as the diagonal, so that no matrix is exactly singular
 
 
 class Penalised:
@@ -41,7 +42,8 @@ class Penalised:
 
     def path(self, penalties: Iterable[Array]) -> Iterator[Array]:
         """The coefficients by position, for each array of penalties (stack × responses); NaN without convergence."""
-        for scaled in self._descend(penalties) if self.l1_ratio else self._ridge(penalties):
+        ridge = self._ridge if self.frame.layout.intercept or self.frame.layout.absorbed else self._uncentred_ridge
+        for scaled in self._descend(penalties) if self.l1_ratio else ridge(penalties):
             coefficients = np.zeros((len(scaled), self.frame.size, self.frame.layout.responses))
             coefficients[:, self.slopes] = scaled * self.shrink[:, :, None]
             if self.frame.layout.intercept:
@@ -56,6 +58,15 @@ class Penalised:
             curvature = np.maximum(variances, 0)[:, :, None] + penalty[:, None]
             undecided = (curvature < _LEAST_CURVATURE).sum(axis=1) > constants
             yield np.where(undecided[:, None], np.nan, directions @ ratio(rotated, curvature, 0))
+
+    def _uncentred_ridge(self, penalties: Iterable[Array]) -> Iterator[Array]:
+        """Offsets make the entries so unequal that one eigendecomposition would lose the small ones."""
+        sizes, identity = diagonal(self.gram)[:, None], np.eye(self.gram.shape[1])
+        for penalty in penalties:
+            shrink = ratio(1, np.sqrt(sizes + penalty[:, :, None]), 0)  # stack × responses × terms
+            inverse = np.linalg.inv(np.where(identity, _JUST_OVER_ONE, self.gram[:, None] * outer(shrink, shrink)))
+            undecided = ~(np.abs(diagonal(inverse)) < 1 / _LEAST_CURVATURE).all(axis=-1, keepdims=True)
+            yield np.where(undecided, np.nan, shrink * np.matvec(inverse, shrink * self.cross.mT)).mT
 
     def _descend(self, penalties: Iterable[Array]) -> Iterator[Array]:
         from regpipe.maths.estimators.descent import descend
