@@ -73,6 +73,16 @@ class Digits:
         matters = bool(frame.layout.blocks or system.absorbed)  # a mean alone is right regardless
         return (lost & varies)[:, system.used] & self._plain & matters
 
+    def too_quiet(self, variances: Array) -> Array:
+        """The terms whose robust error is smaller than what the rounding of other, far larger rows does to them."""
+        system, terms = self.system, slice(self.system.terms)
+        noise = _FINEST * system.sizes[:, system.terms :] + _SUM_ERROR * np.sqrt(system.rss)
+        errors = outer(np.linalg.norm(system.root, axis=2), noise)
+        estimates, norms = system.least_squares()[:, system.frame.terms], system.profile.norm[:, system.used]
+        allowed = np.maximum(1e-6 * np.abs(estimates), 0.01 * np.sqrt(np.abs(variances)))
+        visible = errors * norms[:, terms, None] > SUM_NOISE * norms[:, None, system.terms :]  # unlike a zero's noise
+        return ((errors > allowed) & visible & (system.rss > 0)[:, None]).any(axis=2)
+
     def better_preconditioner(self) -> Preconditioner:
         """For the doubtful columns, the responses, and whatever was refined before."""
         system, frame, coordinates = self.system, self.system.frame, self.system.coordinates

@@ -14,6 +14,10 @@ from regpipe.solve.estimate import Estimate
 # A robust variance that keeps less than this share of what went into it is summed again on its own. That happens to a
 # coefficient of some quiet rows when other rows are far noisier.
 _NEEDED_SHARE = 1e-9
+_TOO_QUIET = (
+    "The rows that decide {!r} are so much less noisy than others that float64 cannot give its robust error. "
+    "Fit them apart, with `by` or `where`."
+)
 
 
 def ols(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
@@ -28,7 +32,13 @@ def ols(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
     if covariance.clusters is not None and not plan.job.by and covariance.clusters[0] < 2:
         raise DataError(f"`cluster` {' and '.join(plan.design.cluster)} has only one value. It needs at least two.")
     variances, passes = covariance.of_coefficients(system.root), int(meat is not None)
+    refusals = {}
     if meat and (lost := (np.abs(variances) < _NEEDED_SHARE * meat.magnitudes(system)).any(axis=(0, 2))).any():
         influence = (system.root[:, lost] @ system.orthonormal).mT
         variances[:, lost], passes = meat_of(influence).variances(system), 2
-    return Estimate(system.least_squares(), system.rss, system.aliased, covariance, variances, passes)
+    if meat and (quiet := scanned.digits.too_quiet(variances)).any():
+        terms = plan.design.term_names(system.frame)
+        refusals = {int(g): _TOO_QUIET.format(terms[quiet[g].argmax()]) for g in np.flatnonzero(quiet.any(axis=1))}
+    return Estimate(
+        system.least_squares(), system.rss, system.aliased, covariance, variances, passes, refusals=refusals
+    )

@@ -195,6 +195,17 @@ def test_powers_that_their_own_rounding_decides_are_refused(random):
     assert set(column(fit).values()) == set(column(fit, "std_error").values()) == {None}
 
 
+def test_a_robust_error_that_other_rows_drown_is_refused(random):
+    a, b, noise = random.normal(size=(3, 40))
+    loud = np.arange(40) % 2
+    data = pd.DataFrame({"g": loud.astype(str), "a": a + 1e8 * loud, "b": a + 1e-6 * b})
+    data["y"] = data.a + data.b + noise * np.where(loud, 1e8, 1e-9)
+    with pytest.raises(regpipe.DataError, match="so much less noisy"):
+        regpipe.fit(data, "y ~ g:a + g:b | g", vcov="hc1")
+    zeros = regpipe.fit(data.assign(y=data.y * loud), "y ~ g", vcov="hc1")
+    assert (column(zeros)["Intercept"], column(zeros, "std_error")["Intercept"]) == pytest.approx((0, 0), abs=1e-6)
+
+
 def test_sums_that_refining_does_not_settle_are_refused(random, monkeypatch):
     monkeypatch.setattr("regpipe.scan.scan.MAX_REFINEMENTS", 0)
     a, noise, y = random.normal(size=(3, 50))
