@@ -109,10 +109,9 @@ def _central_coordinates(system: System, statistics: list[Statistic]) -> Coordin
     """About the median of the partitions' means, which one partition in the wrong unit cannot drag away."""
     filled = [statistic for statistic in statistics if statistic.n]
     sample = filled[:: 1 + len(filled) // _ORIGIN_SAMPLE]
-    profiles = [assemble.profile(system.coordinates.wide, statistic) for statistic in sample]
-    means = np.ma.masked_array([own.mean for own in profiles], [own.weight == 0 for own in profiles])
-    median = np.ma.median(means, axis=0)
-    return replace(system.coordinates, centre=np.where(median.mask, system.coordinates.centre, median.data))
+    profiles = [assemble.profile(system.coordinates.wide, statistic, numbers_only=True) for statistic in sample]
+    means = [np.where(own.weight > 0, own.mean, system.coordinates.centre) for own in profiles]
+    return replace(system.coordinates, centre=np.median(means, axis=0))
 
 
 def _break(

@@ -38,16 +38,19 @@ class Profile:
         return ratio(self.norm, np.sqrt(self.weight), 0)
 
 
-def profile(frame: Frame, statistic: Statistic) -> Profile:
+def profile(frame: Frame, statistic: Statistic, numbers_only: bool = False) -> Profile:
+    """With `numbers_only`, the dummies are left at zero."""
     weight, mean, squares = np.zeros((3, frame.group_count, frame.size))
     for slot in _slots(frame):
+        if numbers_only and slot and slot.column is None:
+            continue
         cells = statistic.table(frame.layout.by + _factors(slot))
         positions, entries = _place(frame, cells, slot)
         kept = np.flatnonzero(positions[:, 0] >= 0)
-        at, own = (_groups(frame, cells)[kept, None], positions[kept]), np.ix_(kept, entries)
+        at, own = (_groups(frame, cells)[kept, None], positions[kept]), (kept[:, None], entries)
         weight[at] = cells.weight[kept, None]
-        mean[at] = np.insert(cells.means(), 0, 1, axis=1)[own]
-        squares[at] = np.insert(cells.squares(), 0, 0, axis=1)[own]
+        mean[at] = np.column_stack([np.ones(len(cells)), cells.means()])[own]
+        squares[at] = np.column_stack([np.zeros(len(cells)), cells.squares()])[own]
     return Profile(weight, mean, squares)
 
 
@@ -127,6 +130,8 @@ def _groups(frame: Frame, cells: Cells) -> Array:
 
 def _about(frame: Frame, cells: Cells, origin: Array) -> tuple[Array, Array]:
     group = _groups(frame, cells)
+    if not cells.grouping.columns:
+        return group, cells.sums
     columns = np.array(cells.grouping.columns, int)
     own = origin[:, frame.plain[np.minimum(columns, len(frame.plain) - 1)]]
     multiplied = [block for block in frame.layout.categorical if block.column in cells.grouping.columns]

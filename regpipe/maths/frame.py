@@ -92,25 +92,22 @@ class Frame:
         codes = np.meshgrid(*self.kept_levels(block), indexing="ij")
         return tuple(Labels(self.levels[f], code.ravel(order="F")) for f, code in zip(block.factors, codes))
 
-    def offsets(self, block: Block, keys: Keys) -> Array:
-        """Which of a block's columns each key is in, or -1 for a reference level or an unknown one."""
-        codes = tuple(key.codes_in(self.levels[factor]) for factor, key in zip(block.factors, keys))
-        return self._offset_tables[block][codes]
-
     def positions(self, block: Block, keys: Keys) -> Array:
-        """The position of each key's column in a block, or -1."""
-        offset = self.offsets(block, keys)
-        return np.where(offset < 0, -1, self.starts[self.layout.blocks.index(block)] + offset)
+        """The position of each key's column in a block, or -1 for a reference level or an unknown one."""
+        codes = tuple(key.codes_in(self.levels[factor]) for factor, key in zip(block.factors, keys))
+        return self._position_tables[block][codes]
 
     @cached_property
-    def _offset_tables(self) -> dict[Block, Array]:
+    def _position_tables(self) -> dict[Block, Array]:
         """With one more entry along each axis, for the code -1."""
         tables = {}
-        for block in self.layout.categorical:
+        for block, start in zip(self.layout.blocks, self.starts):
+            if not block.factors:
+                continue
             kept = self.kept_levels(block)
             shape = list(map(len, kept))
             tables[block] = np.full([len(self.levels[factor]) + 1 for factor in block.factors], -1, np.int32)
-            tables[block][np.ix_(*kept)] = np.arange(math.prod(shape)).reshape(shape, order="F")
+            tables[block][np.ix_(*kept)] = start + np.arange(math.prod(shape)).reshape(shape, order="F")
         return tables
 
     def group_of(self, keys: Keys) -> Array:

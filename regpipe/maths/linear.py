@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
@@ -48,15 +49,20 @@ class Linear:
         else:
             values = coefficients[0, frame.plain].T @ rows.matrix[: len(frame.plain)]
             values += coefficients[0, 0, :, None] * indicators
-        for block, span in frame.categorical:
+        for block, _ in frame.categorical:
             if indicators or block.column is not None:
-                offset = frame.offsets(block, rows.keys(block.factors))
-                cell = np.where(offset < 0, -1, group % len(coefficients) * (span.stop - span.start) + offset)
-                found = _take_or_zero(coefficients[:, span].reshape(-1, len(values)), cell).T
+                position = frame.positions(block, rows.keys(block.factors))
+                index = group * (frame.size + 1) + position if frame.groups else position
+                found = self._padded.take(index, axis=0, mode="wrap").T
                 values += found if block.column is None else found * rows.columns[block.column]
         for effect in self.effects if indicators else ():
             values += effect.at(rows.keys(effect.factors)).T
         return values
+
+    @cached_property
+    def _padded(self) -> Array:
+        """The groups end to end, each followed by zeros, which is where a position of -1 falls."""
+        return np.pad(self.coefficients, ((0, 0), (0, 1), (0, 0))).reshape(-1, self.coefficients.shape[2])
 
     def coefficients_in(self, frame: Frame) -> Array:
         """The coefficients by another frame's groups and columns, with zeros for those that this one lacks."""

@@ -69,3 +69,8 @@ def test_a_group_with_its_own_reference_level_keeps_its_rows(data):
 def test_a_penalty_determines_every_row(data):
     fit = regpipe.fit(data, "y ~ a + b + total", estimator="ridge", penalty=0.1)
     assert None not in predictions(fit, data.assign(total=0))
+
+
+def test_an_unknown_group_of_a_model_that_has_only_one(data):
+    fit = regpipe.fit(data, "y ~ a + C(shop)", by="promo")
+    assert [value is None for value in predictions(fit, data[:2].assign(promo=[0, 1]))] == [False, True]

@@ -65,8 +65,6 @@ class Cells(Struct, frozen=True, eq=False):
 
     def about(self, origin: Array) -> Array:
         """The sums about another origin."""
-        if not self.grouping.columns:
-            return self.sums
         step = np.zeros((len(self), self.sums.shape[2]))
         np.subtract(self.origin, origin, out=step[:, 1:])
         first = self.sums[:, 0] + self.weight[:, None] * step

@@ -100,17 +100,18 @@ def _has_far_origin(
 ) -> bool:
     """A lead is held to its own squares in each cell. Other columns have none, and are held to a sample's."""
     leads = sums.shape[1] - 1
-    own = sums[count > _FAR] if weights is None else sums  # one row of few cannot lie that far from their mean
-    moved = own[:, 0, 1:] * ratio(own[:, 0, 1:], own[:, 0, :1], 0)
-    if (moved[:, :leads] > (1 - 1 / _FAR) * diagonal(own)[:, 1:]).any():
+    own = sums[count > (_FAR if weights is None else 0)]  # one row of few cannot lie that far from their mean
+    moved = own[:, 0, 1:] * (own[:, 0, 1:] / own[:, 0, :1])
+    if leads and (moved[:, :leads] > (1 - 1 / _FAR) * diagonal(own)[:, 1:]).any():
         return True
     if leads == len(columns) or not len(own):
         return False
     sample = slice(None, None, 1 + len(cell) // _SAMPLE)
-    at = cell[sample]
-    errors = np.transpose([column[sample] for column in columns]) - origin[at]
-    errors -= ratio(sums[at, 0, 1:], sums[at, 0, :1], 0)
-    squares = len(cell) * np.mean(errors**2 * (1 if weights is None else weights[sample, None]), axis=0)
+    at, totals = cell[sample], sums[:, 0].take(cell[sample], axis=0)
+    errors = (
+        np.array([column[sample] for column in columns]).T - origin.take(at, axis=0) - totals[:, 1:] / totals[:, :1]
+    )
+    squares = (np.ones(len(at)) if weights is None else weights[sample]) @ errors**2 * (len(cell) / len(at))
     return bool((moved > _FAR * squares)[:, leads:].any())
 
 
