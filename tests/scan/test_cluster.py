@@ -48,8 +48,10 @@ def test_a_cluster_gives_the_local_answer(cluster, formula, options, tmp_path):
     before = tasks_run(cluster)
     remote = regpipe.fit(FLIGHTS, formula, scheduler=cluster.scheduler_address, out=tmp_path, **options)
     assert tasks_run(cluster) > before
+    stored = {path: path.stat().st_mtime_ns for path in tmp_path.glob("_state/statistics/*.sums")}
     local = regpipe.fit(FLIGHTS, formula, out=tmp_path, **options)
-    assert local.summary["files_read"][0].as_py() == 0
+    assert stored
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.glob("_state/statistics/*.sums")} == stored
     frames = [fit.coefficients.to_pandas().iloc[:, 2:] for fit in (remote, regpipe.fit(FLIGHTS, formula, **options))]
     pd.testing.assert_frame_equal(*frames, rtol=1e-9)
 
