@@ -40,5 +40,5 @@ def planning(folder: Path) -> tuple[float, float]:
     before, start = psutil.Process().memory_info().rss, time.perf_counter()
     planned = plan(job, None)
     seconds, after = time.perf_counter() - start, psutil.Process().memory_info().rss
-    assert planned.bundles
+    assert planned.shards
     return seconds, (after - before) / 1e6

@@ -18,8 +18,8 @@ def measure(folder: Path, files: int, terms: int, rows: int) -> str:
         [],
     )
 
-    def recording(runner, graph, key, meter):
-        result = compute(runner, graph, key, meter)
+    def recording(runner, graph, key, progress):
+        result = compute(runner, graph, key, progress)
         seen.append((len(graph.tasks), len(pickle.dumps(graph.tasks)), len(pickle.dumps(result))))
         return result
 
@@ -32,7 +32,7 @@ def measure(folder: Path, files: int, terms: int, rows: int) -> str:
 
 
 if __name__ == "__main__":
-    print("| F | p | bundles | tasks | graph | to the client | stored |\n" + "|---" * 7 + "|")
+    print("| F | p | shards | tasks | graph | to the client | stored |\n" + "|---" * 7 + "|")
     for case in CASES:
         with tempfile.TemporaryDirectory() as temporary:
             print(measure(Path(temporary), *case))

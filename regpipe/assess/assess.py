@@ -9,7 +9,7 @@ from regpipe.assess import tables
 from regpipe.assess.regret import find_regret
 from regpipe.assess.run import Run
 from regpipe.assess.tabulator import Tabulator
-from regpipe.maths.model import build_model
+from regpipe.maths.prediction.model import build_model
 from regpipe.plan.plan import Plan
 from regpipe.scan.scan import Scanned
 from regpipe.solve.estimate import Estimate
@@ -17,17 +17,17 @@ from regpipe.solve.saved import SavedModel
 
 
 def assess(plan: Plan, scanned: Scanned, estimate: Estimate) -> Run:
-    design, system = plan.design, scanned.system
-    terms = design.term_names(system.frame)
-    tabulator = Tabulator(plan.run_id, plan.run_time, design.responses, system.frame)
+    design, equations = plan.design, scanned.equations
+    terms = design.term_names(equations.frame)
+    tabulator = Tabulator(plan.run_id, plan.run_time, design.responses, equations.frame)
     findings, splits = find_regret(plan, scanned, estimate, terms)
 
     @cache
     def saved() -> SavedModel:
-        return SavedModel(design, build_model(system, scanned.statistic, estimate.coefficients, estimate.covariance))
+        return SavedModel(design, build_model(equations, scanned.statistic, estimate.coefficients, estimate.covariance))
 
     ready = {
-        "coefficients": tables.coefficients(tabulator, design, terms, system, estimate),
+        "coefficients": tables.coefficients(tabulator, design, terms, equations, estimate),
         "regret": tables.regret(tabulator, findings),
         "summary": tables.summary(tabulator, plan, scanned, estimate),
     }

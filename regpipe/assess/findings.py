@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from regpipe.maths.arrays import Array, ratio
-from regpipe.maths.coordinates import Moments
-from regpipe.maths.frame import Frame
+from regpipe.maths.columns.frame import Frame
+from regpipe.maths.equations.coordinates import Moments
 from regpipe.maths.regret.directions import Directions
 
 

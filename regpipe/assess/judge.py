@@ -6,17 +6,17 @@ import numpy as np
 
 from regpipe.assess.notes import Narrator
 from regpipe.maths.arrays import ROUNDOFF, Array
+from regpipe.maths.equations.normal import NormalEquations
 from regpipe.maths.regret.compare import Comparison
 from regpipe.maths.regret.drift import Evidence, find_drift
 from regpipe.maths.statistic import Statistic
-from regpipe.maths.system import System
 
 
-def negligible_loss(system: System, summing_noise: Array) -> Array:
+def negligible_loss(equations: NormalEquations, summing_noise: Array) -> Array:
     """For each response, a mean squared error that rounding alone can give: in the inputs, β and the sums."""
-    inputs = system.factorisation.floor[0, system.terms :]
-    coefficients = (ROUNDOFF * system.sizes[0, system.terms :]) ** 2
-    return 100 * (inputs + coefficients) / system.n[0] + summing_noise + 1e-300
+    inputs = equations.factorisation.floor[0, equations.terms :]
+    coefficients = (ROUNDOFF * equations.sizes[0, equations.terms :]) ** 2
+    return 100 * (inputs + coefficients) / equations.n[0] + summing_noise + 1e-300
 
 
 def judged(

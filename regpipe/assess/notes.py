@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from regpipe.maths.arrays import Array, diagonal, outer, ratio
-from regpipe.maths.coordinates import Coordinates
+from regpipe.maths.equations.coordinates import Coordinates
 from regpipe.maths.regret.compare import Comparison
 from regpipe.maths.regret.drift import OUTLIER_MADS, Drift, centre_and_spread
 from regpipe.maths.statistic import Statistic

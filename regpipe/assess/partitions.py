@@ -8,10 +8,11 @@ import numpy as np
 from regpipe.assess.findings import Finding, not_computed
 from regpipe.assess.judge import judged, negligible_loss
 from regpipe.assess.notes import Narrator
-from regpipe.maths import assemble
 from regpipe.maths.arrays import Array
-from regpipe.maths.coordinates import Coordinates
-from regpipe.maths.frame import Frame
+from regpipe.maths.columns.frame import Frame
+from regpipe.maths.equations import assemble
+from regpipe.maths.equations.coordinates import Coordinates
+from regpipe.maths.equations.normal import NormalEquations
 from regpipe.maths.regret.compare import (
     MIN_PARTITIONS_BESIDE_BREAK,
     Fits,
@@ -21,9 +22,8 @@ from regpipe.maths.regret.compare import (
     held_out,
 )
 from regpipe.maths.statistic import Statistic, merge
-from regpipe.maths.system import System
-from regpipe.plan.bundles import Extent, partition_capacity
 from regpipe.plan.plan import Plan
+from regpipe.plan.shards import PartitionRange, partition_capacity
 from regpipe.scan.harvest import Part, pooled
 from regpipe.scan.runners import parallel_map
 from regpipe.scan.scan import Scanned
@@ -35,8 +35,8 @@ _ORIGIN_SAMPLE = 15
 
 
 def partition_findings(plan: Plan, scanned: Scanned, estimate: Estimate) -> list[Finding]:
-    system = scanned.system
-    parts = _pool(scanned.harvest.parts, system)
+    equations = scanned.equations
+    parts = _pool(scanned.harvest.parts, equations)
     extents, statistics = [part.extent for part in parts], [merge(part.sums) for part in parts]
     n, dropped = np.array([own.n for own in statistics]), np.array([own.tally.dropped for own in statistics])
     if len(parts) < 2:
@@ -48,11 +48,11 @@ def partition_findings(plan: Plan, scanned: Scanned, estimate: Estimate) -> list
         ]
 
     frame, coordinates, whole = (
-        system.frame,
-        _central_coordinates(system, statistics),
-        Fits(np.empty(0), system.rss, system.rank[:, None]),
+        equations.frame,
+        _central_coordinates(equations, statistics),
+        Fits(np.empty(0), equations.rss, equations.rank[:, None]),
     )
-    rounding = negligible_loss(system, system.factorisation.noise[0, system.terms :] / system.n[0])
+    rounding = negligible_loss(equations, equations.factorisation.noise[0, equations.terms :] / equations.n[0])
     stack = np.empty((len(parts), frame.size, frame.size))
 
     def fill(chunk: slice) -> None:
@@ -76,7 +76,7 @@ def partition_findings(plan: Plan, scanned: Scanned, estimate: Estimate) -> list
     return [Finding("held_out", columns | _extent_columns(extents), len(parts)), lasting]
 
 
-def _extent_columns(extents: list[Extent]) -> dict[str, Any]:
+def _extent_columns(extents: list[PartitionRange]) -> dict[str, Any]:
     return {
         "partition": np.array([[extent.first] for extent in extents], object),
         "last_partition": np.array([[extent.last] for extent in extents], object),
@@ -84,38 +84,38 @@ def _extent_columns(extents: list[Extent]) -> dict[str, Any]:
     }
 
 
-def _pool(parts: tuple[Part, ...], system: System) -> list[Part]:
+def _pool(parts: tuple[Part, ...], equations: NormalEquations) -> list[Part]:
     """Join neighbours until each has enough rows, dropped ones included, and all fit in memory."""
     rows = [sum(statistic.n + statistic.tally.dropped for statistic in part.sums) for part in parts]
-    stride = -(-np.count_nonzero(rows) // max(partition_capacity(system.frame.size), 2))
+    stride = -(-np.count_nonzero(rows) // max(partition_capacity(equations.frame.size), 2))
     pools: list[list[Part]] = [[]]
     total = 0
     for part, count in zip(parts, rows):
         if count:
             pools[-1].append(part)
-            if (total := total + count) >= ROWS_A_TERM * system.terms and len(pools[-1]) >= stride:
+            if (total := total + count) >= ROWS_A_TERM * equations.terms and len(pools[-1]) >= stride:
                 pools.append([])
                 total = 0
-    if len(pools) > 1 and total < ROWS_A_TERM * system.terms:
+    if len(pools) > 1 and total < ROWS_A_TERM * equations.terms:
         pools[-2:] = [pools[-2] + pools[-1]]
     return [pooled(pool) if len(pool) > 1 else pool[0] for pool in pools]
 
 
-def _pooling_note(extent: Extent) -> list[str]:
+def _pooling_note(extent: PartitionRange) -> list[str]:
     return [f"{extent.count:,} partitions pooled"] if extent.count > 1 else []
 
 
-def _central_coordinates(system: System, statistics: list[Statistic]) -> Coordinates:
+def _central_coordinates(equations: NormalEquations, statistics: list[Statistic]) -> Coordinates:
     """About the median of the partitions' means, which one partition in the wrong unit cannot drag away."""
     filled = [statistic for statistic in statistics if statistic.n]
     sample = filled[:: 1 + len(filled) // _ORIGIN_SAMPLE]
-    profiles = [assemble.profile(system.coordinates.wide, statistic, numbers_only=True) for statistic in sample]
-    means = [np.where(own.weight > 0, own.mean, system.coordinates.centre) for own in profiles]
-    return replace(system.coordinates, centre=np.median(means, axis=0))
+    profiles = [assemble.profile(equations.coordinates.wide, statistic, numbers_only=True) for statistic in sample]
+    means = [np.where(own.weight > 0, own.mean, equations.coordinates.centre) for own in profiles]
+    return replace(equations.coordinates, centre=np.median(means, axis=0))
 
 
 def _break(
-    frame: Frame, stack: Array, n: Array, extents: list[Extent], whole: Fits, rounding: Array, mapper: Mapper
+    frame: Frame, stack: Array, n: Array, extents: list[PartitionRange], whole: Fits, rounding: Array, mapper: Mapper
 ) -> Finding:
     filled = np.flatnonzero(n)
     if not (found := best_break(frame, stack if n.all() else stack[filled], int(n.sum()), whole, rounding, mapper)):

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from regpipe.assess.findings import Finding, Split, not_computed, splitter_of
 from regpipe.assess.judge import judged, negligible_loss
 from regpipe.assess.notes import Narrator
-from regpipe.maths import assemble
 from regpipe.maths.arrays import Array, diagonal, outer, ratio
-from regpipe.maths.coordinates import Coordinates, wide_frame
-from regpipe.maths.linear import Linear
-from regpipe.maths.orthogonalise import SUM_NOISE
+from regpipe.maths.columns.linear import Linear
+from regpipe.maths.equations import assemble
+from regpipe.maths.equations.coordinates import Coordinates, wide_frame
+from regpipe.maths.equations.orthogonalise import SUM_NOISE
 from regpipe.maths.regret.compare import Comparison, compare, fit_each, fixed_model_test, with_free_directions
 from regpipe.maths.regret.drift import Evidence
 from regpipe.maths.statistic import Statistic, merge
@@ -90,8 +90,8 @@ def _left_out(plan: Plan, previous: Previous) -> list[str]:
 
 def _try_out(old: Linear, added: Statistic, scanned: Scanned) -> _Trial:
     # With a column for every level, the old coefficients carry over whatever the reference levels were.
-    system, n, m = scanned.system, scanned.statistic.n, np.array([added.n])
-    frame, preconditioner = replace(system.frame, references={}), system.coordinates.preconditioner
+    equations, n, m = scanned.equations, scanned.statistic.n, np.array([added.n])
+    frame, preconditioner = replace(equations.frame, references={}), equations.coordinates.preconditioner
 
     def about(statistic: Statistic) -> Coordinates:
         return Coordinates(frame, assemble.profile(wide_frame(frame, preconditioner), statistic).mean, preconditioner)
@@ -100,7 +100,7 @@ def _try_out(old: Linear, added: Statistic, scanned: Scanned) -> _Trial:
     overall = about(scanned.statistic)
     coordinates = about(added) if added.n else overall
     counted = np.ones(frame.size)  # what is left of an aliased number is rounding, which must explain nothing
-    counted[frame.plain] = system.by_position(~system.aliased[:, :, None])[0, system.frame.plain, 0]
+    counted[frame.plain] = equations.by_position(~equations.aliased[:, :, None])[0, equations.frame.plain, 0]
     counted[frame.responses] = 1
 
     def gram(own: Coordinates, statistic: Statistic) -> Array:
@@ -111,7 +111,7 @@ def _try_out(old: Linear, added: Statistic, scanned: Scanned) -> _Trial:
         centred = coordinates.inverse[0][:, unseen] @ coordinates.matrix[0][np.ix_(unseen, unseen)]  # the same span
         moved, freed = with_free_directions(new[0], residual[0], centred)
         residual = moved[None]
-    rounding = negligible_loss(system, SUM_NOISE * ratio(diagonal(new)[0] @ residual[0] ** 2, m, 0))
+    rounding = negligible_loss(equations, SUM_NOISE * ratio(diagonal(new)[0] @ residual[0] ** 2, m, 0))
     whole = gram(overall, scanned.statistic)
     older = whole - gram(overall, added)
     own, rest = fit_each(frame, new), fit_each(frame, older)
@@ -125,7 +125,7 @@ def _try_out(old: Linear, added: Statistic, scanned: Scanned) -> _Trial:
 
 def _new_partitions(plan: Plan, previous: Previous) -> list[str]:
     """The partition of each new file, in order."""
-    pairs = (pair for bundle in plan.bundles for pair in zip(bundle.files, bundle.digests))
+    pairs = (pair for shard in plan.shards for pair in zip(shard.files, shard.digests))
     return [file.partition for file, digest in pairs if digest in previous.added]
 
 

@@ -9,7 +9,7 @@ from regpipe.assess.findings import Finding, Split, Splitter, not_computed, spli
 from regpipe.assess.partitions import partition_findings
 from regpipe.assess.previous import previous_finding
 from regpipe.maths.arrays import Array, outer, quadratic, ratio
-from regpipe.maths.inference import expected_regret
+from regpipe.maths.inference.summary import expected_regret
 from regpipe.plan.known import Known
 from regpipe.plan.plan import Plan
 from regpipe.scan.scan import Scanned
@@ -20,21 +20,26 @@ type Splits = list[Callable[[], Split]]
 
 
 def find_regret(plan: Plan, scanned: Scanned, estimate: Estimate, terms: list[str]) -> tuple[list[Finding], Splits]:
-    system, frame, coefficients = scanned.system, scanned.system.frame, estimate.coefficients
-    loss, best = (ratio(rss, system.n[:, None]) for rss in (estimate.rss, system.rss))
-    variance = ratio(system.rss, (system.n - system.rank)[:, None])
-    splitter = cache(lambda: splitter_of(terms, frame, system.within(), system.n))
+    equations, frame, coefficients = scanned.equations, scanned.equations.frame, estimate.coefficients
+    loss, best = (ratio(rss, equations.n[:, None]) for rss in (estimate.rss, equations.rss))
+    variance = ratio(equations.rss, (equations.n - equations.rank)[:, None])
+    splitter = cache(lambda: splitter_of(terms, frame, equations.within(), equations.n))
 
     def per_group(kind: str, regret: Array, why_not: str, **columns: Array) -> Finding:
         regret = np.where(np.isnan(loss), np.nan, regret)
         note = np.where(np.isnan(loss), "The group has no estimates.", np.where(np.isnan(regret), why_not, None))  # type: ignore[call-overload]
-        columns |= {"n": system.n[:, None], "regret": regret, "relative_regret": ratio(regret, variance), "note": note}
+        columns |= {
+            "n": equations.n[:, None],
+            "regret": regret,
+            "relative_regret": ratio(regret, variance),
+            "note": note,
+        }
         return Finding(kind, columns, frame.group_count, per_group=True)
 
     splits: Splits = [lambda: splitter().split("omitted", coefficients[:, frame.terms])]
     if estimate.covariance:
         why_not = "There are too few rows or clusters to estimate the variance."
-        findings = [per_group("expected", expected_regret(system, estimate.covariance), why_not, loss=loss)]
+        findings = [per_group("expected", expected_regret(equations, estimate.covariance), why_not, loss=loss)]
     else:
         findings = [per_group("expected", loss * np.nan, f"{plan.job.estimator} gives no covariance of its estimates.")]
     if estimate.bound is not None:
@@ -42,7 +47,7 @@ def find_regret(plan: Plan, scanned: Scanned, estimate: Estimate, terms: list[st
         findings.append(per_group("bound", estimate.bound, why_not))
     if estimate.estimator_regret is not None:
         findings.append(per_group("estimator", estimate.estimator_regret, "", loss=loss, best_loss=best))
-        splits.append(lambda: splitter().split("estimator", (coefficients - system.least_squares())[:, frame.terms]))
+        splits.append(lambda: splitter().split("estimator", (coefficients - equations.least_squares())[:, frame.terms]))
     if plan.truth:
         regret, split = _true(plan.truth, terms, coefficients[:, frame.terms])
         findings.append(per_group("true", regret, ""))

@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 
 from regpipe.assess.findings import Finding, Split
 from regpipe.assess.tabulator import Indexed, Tabulator
-from regpipe.maths import assemble, inference
 from regpipe.maths.arrays import Array
+from regpipe.maths.columns.linear import Linear
+from regpipe.maths.equations import assemble
+from regpipe.maths.equations.normal import NormalEquations, named_references
 from regpipe.maths.estimators.penalised import Path
-from regpipe.maths.linear import Linear
-from regpipe.maths.system import System, named_references
+from regpipe.maths.inference import summary as inference
 from regpipe.plan.design import Design, level_names
 from regpipe.plan.plan import Plan
 from regpipe.scan.scan import Scanned
@@ -24,64 +25,66 @@ from regpipe.version import VERSION
 
 
 def coefficients(
-    tabulator: Tabulator, design: Design, terms: list[str], system: System, estimate: Estimate
+    tabulator: Tabulator, design: Design, terms: list[str], equations: NormalEquations, estimate: Estimate
 ) -> pa.Table:
-    aliased = np.broadcast_to(estimate.aliased, system.aliased.shape)[:, :, None] & (system.n > 0)[:, None, None]
-    values = np.where(aliased, np.nan, estimate.coefficients[:, system.frame.terms])
+    aliased = np.broadcast_to(estimate.aliased, equations.aliased.shape)[:, :, None] & (equations.n > 0)[:, None, None]
+    values = np.where(aliased, np.nan, estimate.coefficients[:, equations.frame.terms])
     index = np.arange(len(terms))[:, None]
     columns = {
         "term": Indexed(terms, index),
-        "reference": _references(design, system),
+        "reference": _references(design, equations),
         "estimate": values,
         "aliased": aliased,
     }
     if estimate.covariance and estimate.variances is not None:
         variances = np.where(np.isnan(values), np.nan, estimate.variances)
-        columns |= inference.coefficient_tests(system, values, variances, estimate.covariance.freedom)
+        columns |= inference.coefficient_tests(equations, values, variances, estimate.covariance.freedom)
     return tabulator.table("coefficients", values.shape[:2], columns)
 
 
-def _references(design: Design, system: System) -> Indexed:
+def _references(design: Design, equations: NormalEquations) -> Indexed:
     """For each group and term, the reference levels of the term's categories, joined by colons."""
-    frame, named = system.frame, named_references(system.frame, design.references)
+    frame, named = equations.frame, named_references(equations.frame, design.references)
     names: list[str] = []
     index = np.full((frame.group_count, frame.size, 1), -1)
     for block, span in frame.categorical:
         # A term that keeps every level is against the one that `ref` names, wherever that one is aliased.
-        against = (system.by_position(system.aliased[:, :, None])[:, span, 0] & named[span]).any(axis=1)
+        against = (equations.by_position(equations.aliased[:, :, None])[:, span, 0] & named[span]).any(axis=1)
         coding = zip(block.factors, block.full)
         if reduced := [f for f, full in coding if not full or (against.all() and f in design.references)]:
-            distinct, which = np.unique([system.references[factor] for factor in reduced], axis=1, return_inverse=True)
+            distinct, which = np.unique(
+                [equations.references[factor] for factor in reduced], axis=1, return_inverse=True
+            )
             index[:, span] = len(names) + which.reshape(-1, 1, 1)
             names += map(":".join, zip(*(level_names(frame.levels[f][codes]) for f, codes in zip(reduced, distinct))))
     return Indexed(names, index[:, frame.terms])
 
 
 def summary(tabulator: Tabulator, plan: Plan, scanned: Scanned, estimate: Estimate) -> pa.Table:
-    job, system, tally, covariance = plan.job, scanned.system, scanned.statistic.tally, estimate.covariance
-    groups = system.frame.group_count
+    job, equations, tally, covariance = plan.job, scanned.equations, scanned.statistic.tally, estimate.covariance
+    groups = equations.frame.group_count
     status = np.zeros(groups, int)
     status[list(estimate.refusals)] = np.arange(len(estimate.refusals)) + 1
     dropped = np.full(groups, 0.0 if job.by else tally.dropped)
     for cells in scanned.statistic.dropped:
-        dropped += assemble.group_totals(system.frame, cells, cells.count)
+        dropped += assemble.group_totals(equations.frame, cells, cells.count)
     by_group: dict[str, Any] = {
-        "n": system.n,
-        "rank": system.rank,
-        "condition_number": inference.condition_number(system),
+        "n": equations.n,
+        "rank": equations.rank,
+        "condition_number": inference.condition_number(equations),
     }
-    if system.absorbed:
-        by_group["n_singletons"] = np.bincount(system.absorbed.singleton_groups, minlength=groups)
+    if equations.absorbed:
+        by_group["n_singletons"] = np.bincount(equations.absorbed.singleton_groups, minlength=groups)
     if covariance and covariance.clusters is not None:
         by_group["n_clusters"] = covariance.clusters
     by_group["n_dropped"] = dropped + by_group.get("n_singletons", 0)
-    by_response = inference.explained_shares(system, estimate.rss) | (
-        inference.goodness(system, covariance) if covariance else {}
+    by_response = inference.explained_shares(equations, estimate.rss) | (
+        inference.goodness(equations, covariance) if covariance else {}
     )
     by_response = {name: np.where(np.isnan(estimate.rss), np.nan, own) for name, own in by_response.items()}
     if estimate.penalty is not None:
         by_response["penalty"] = estimate.penalty
-    files = sum(len(bundle.files) for bundle in plan.bundles)
+    files = sum(len(shard.files) for shard in plan.shards)
     files_read = files if estimate.passes else scanned.files_read
     columns = {
         "job": job.name,

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from regpipe.assess.schemas import SCHEMAS
 from regpipe.maths.arrays import Array
-from regpipe.maths.frame import Frame
+from regpipe.maths.columns.frame import Frame
 from regpipe.plan.design import level_names
 
 

@@ -20,16 +20,16 @@ from regpipe.where.pruning import groups_that_may_match
 _WORTH_PRUNING = 2**17
 
 
-class Share(Struct, frozen=True, gc=False):
+class RowGroups(Struct, frozen=True, gc=False):
     """A file, or a range of its row groups. In a table in memory, the range is of rows."""
 
     file: File
     size: float
-    part: range | None = None
-    footer: Footer | None = None  # so that the shares of a file parse it once
+    indices: range | None = None
+    footer: Footer | None = None  # so that a file that is split is parsed once
 
 
-class Span(Struct, frozen=True, gc=False):
+class RowRange(Struct, frozen=True, gc=False):
     """Some consecutive rows of one file."""
 
     file: File
@@ -42,27 +42,27 @@ class Span(Struct, frozen=True, gc=False):
 @dataclass(frozen=True)
 class Batch:
     columns: dict[str, pa.Array]
-    spans: list[Span]
+    ranges: list[RowRange]
 
     @property
     def rows(self) -> int:
-        return sum(span.rows for span in self.spans)
+        return sum(range_.rows for range_ in self.ranges)
 
     def cut(self, rows: int) -> Iterator[Batch]:
         """Views of about this many rows. Only a batch from one file can be much longer."""
-        if len(self.spans) > 1 or self.rows <= rows:
+        if len(self.ranges) > 1 or self.rows <= rows:
             yield self
             return
-        (whole,), step = self.spans, _step(self.rows, rows)
+        (whole,), step = self.ranges, _step(self.rows, rows)
         for start in range(0, whole.rows, step):
-            span = replace(whole, start=whole.start + start, rows=min(step, whole.rows - start), size=0)
-            yield Batch({name: array.slice(start, step) for name, array in self.columns.items()}, [span])
+            range_ = replace(whole, start=whole.start + start, rows=min(step, whole.rows - start), size=0)
+            yield Batch({name: array.slice(start, step) for name, array in self.columns.items()}, [range_])
 
     def by_file(self) -> Iterator[Batch]:
         start = 0
-        for span in self.spans:
-            yield Batch({name: array.slice(start, span.rows) for name, array in self.columns.items()}, [span])
-            start += span.rows
+        for range_ in self.ranges:
+            yield Batch({name: array.slice(start, range_.rows) for name, array in self.columns.items()}, [range_])
+            start += range_.rows
 
 
 class Binding:
@@ -96,19 +96,21 @@ class Binding:
         table = flat(table) if self.nested else table
         return [(name, chunk.dictionary) for name in names for chunk in table.column(self.stored[name]).chunks]
 
-    def batch(self, table: pa.Table, spans: list[Span]) -> Batch:
+    def batch(self, table: pa.Table, ranges: list[RowRange]) -> Batch:
         table = flat(table) if self.nested else table
         found = dict(zip(table.schema.names, table.columns))
         columns = {name: _contiguous(found[stored]) for name, stored in self.stored.items()}
         for name, type_ in self.recast.items():
-            parts = Batch({name: columns[name]}, spans).by_file()
-            meant = [as_meant(own.columns[name], type_, f"The column {name!r} in {own.spans[0].file}") for own in parts]
+            parts = Batch({name: columns[name]}, ranges).by_file()
+            meant = [
+                as_meant(own.columns[name], type_, f"The column {name!r} in {own.ranges[0].file}") for own in parts
+            ]
             columns[name] = pa.concat_arrays(meant)
         for name, key in self.keyed.items():
-            values = self.keys[key].values([span.file.keys[key] for span in spans])
-            index = pa.array(np.repeat(np.arange(len(spans), dtype=np.int32), [span.rows for span in spans]))
+            values = self.keys[key].values([range_.file.keys[key] for range_ in ranges])
+            index = pa.array(np.repeat(np.arange(len(ranges), dtype=np.int32), [range_.rows for range_ in ranges]))
             columns[name] = pa.DictionaryArray.from_arrays(index, values, safe=False)
-        return Batch(columns, spans)
+        return Batch(columns, ranges)
 
 
 class Reader:
@@ -128,47 +130,47 @@ class Reader:
         self.rows_read = self.rows_skipped = 0
         self._binding: Binding | None = None
 
-    def batches(self, shares: Sequence[Share]) -> Iterator[Batch]:
+    def batches(self, wanted: Sequence[RowGroups]) -> Iterator[Batch]:
         """A batch may be a view of a whole row group: let go of it before asking for the next."""
         tables: list[pa.Table] = []
-        spans: list[Span] = []
+        ranges: list[RowRange] = []
         rows, joining = 0, None
 
         def joined() -> Batch:
             nonlocal rows
             assert joining
-            with reading(spans[0].file):
-                batch = joining.batch(pa.concat_tables(tables) if len(tables) > 1 else tables[0], spans.copy())
-            self.advance(rows, sum(span.size for span in spans))
+            with reading(ranges[0].file):
+                batch = joining.batch(pa.concat_tables(tables) if len(tables) > 1 else tables[0], ranges.copy())
+            self.advance(rows, sum(range_.size for range_ in ranges))
             self.rows_read, rows = self.rows_read + rows, 0
             tables.clear()
-            spans.clear()
+            ranges.clear()
             return batch
 
-        for share in shares:
-            for binding, table, span in self._tables(share):
-                if rows and (binding is not joining or span.rows > self.batch_rows):
+        for row_groups in wanted:
+            for binding, table, range_ in self._tables(row_groups):
+                if rows and (binding is not joining or range_.rows > self.batch_rows):
                     yield joined()
-                joining, rows = binding, rows + span.rows
+                joining, rows = binding, rows + range_.rows
                 tables.append(table)
-                spans.append(span)
+                ranges.append(range_)
                 del table
                 if rows >= self.batch_rows // 2:
                     yield joined()
         if rows:
             yield joined()
 
-    def _tables(self, share: Share) -> Iterator[tuple[Binding, pa.Table, Span]]:
-        file = share.file
+    def _tables(self, wanted: RowGroups) -> Iterator[tuple[Binding, pa.Table, RowRange]]:
+        file = wanted.file
         if file.table is not None:
-            part = share.part or range(file.table.num_rows)
+            part = wanted.indices or range(file.table.num_rows)
             binding = self._bind(file.table.schema, file, None)
             table = file.table[part.start : part.stop]
-            yield from self._sliced(binding, table, binding.ordered, file, part.start, share.size / len(part))
+            yield from self._sliced(binding, table, binding.ordered, file, part.start, wanted.size / len(part))
             return
         with reading(file):
-            parquet = ParquetFile(file, share.footer)
-            groups: Sequence[int] = share.part or range(len(parquet.group_rows))
+            parquet = ParquetFile(file, wanted.footer)
+            groups: Sequence[int] = wanted.indices or range(len(parquet.group_rows))
             if not (rows := sum(parquet.group_rows[group] for group in groups)):
                 return
             binding = self._bind(parquet.schema, file, parquet)
@@ -176,25 +178,25 @@ class Reader:
                 groups = groups_that_may_match(self.condition, parquet.metadata, groups, binding.indices)
                 skipped = rows - sum(parquet.group_rows[group] for group in groups)
                 self.rows_skipped += skipped
-                self.advance(0, share.size * skipped / rows)
+                self.advance(0, wanted.size * skipped / rows)
             ordered = [name for name in binding.ordered if parquet.keeps_dictionary(groups, binding.indices[name])]
             leaves = binding.leaves or [0]  # with keys alone, some column must count the rows
             for start, table in parquet.read(
                 groups, leaves, binding.text, binding.width, self.batch_rows, self.threads
             ):
-                yield from self._sliced(binding, table, ordered, file, start, share.size / rows)
+                yield from self._sliced(binding, table, ordered, file, start, wanted.size / rows)
                 del table  # or it would still be held while the next is read
 
     def _sliced(
         self, binding: Binding, table: pa.Table, ordered: list[str], file: File, start: int, size: float
-    ) -> Iterator[tuple[Binding, pa.Table, Span]]:
+    ) -> Iterator[tuple[Binding, pa.Table, RowRange]]:
         rows = table.num_rows
         contiguous = all(column.num_chunks == 1 for column in table.columns) if rows > self.batch_rows else True
         step = rows if contiguous else _step(rows, self.batch_rows)  # joining chunks takes a copy
         for offset in range(0, rows, step):
             part = table if step == rows else table.slice(offset, step)
             orders = binding.orders(part, ordered) if ordered else ()
-            yield binding, part, Span(file, start + offset, part.num_rows, size * part.num_rows, orders)
+            yield binding, part, RowRange(file, start + offset, part.num_rows, size * part.num_rows, orders)
 
     def _bind(self, schema: pa.Schema, file: File, parquet: ParquetFile | None) -> Binding:
         """Files that bind alike share one binding, which lets their rows be joined."""

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from regpipe.data.types import buffer_of, to_numbers
 from regpipe.maths.arrays import Array
-from regpipe.maths.levels import WHOLE_FLOATS
+from regpipe.maths.columns.levels import WHOLE_FLOATS
 from regpipe.where.condition import computable
 
 _FLOAT_DIGITS = 15  # any number of this many digits is the shortest spelling of its nearest float

@@ -10,7 +10,7 @@ from regpipe.data.extensions import period_of
 from regpipe.data.periods import period_names
 from regpipe.data.types import TEXT, buffer_of, null_mask, nulls_of, plain, to_numbers, value_type
 from regpipe.maths.arrays import Array
-from regpipe.maths.labels import Labels
+from regpipe.maths.columns.labels import Labels
 from regpipe.where.condition import computable
 
 

@@ -14,7 +14,7 @@ from regpipe.data.labels import to_labels
 from regpipe.data.types import kind_of, roundoff_of, value_type
 from regpipe.errors import DataError
 from regpipe.maths.arrays import Array
-from regpipe.maths.labels import Labels, Note, Notes
+from regpipe.maths.columns.labels import Labels, Note, Notes
 
 
 def take_notes(batch: Batch, kept: pa.Array | None, labels: Mapping[str, Labels], factors: Collection[str]) -> Notes:
@@ -23,21 +23,21 @@ def take_notes(batch: Batch, kept: pa.Array | None, labels: Mapping[str, Labels]
     for name, own in labels.items():
         if name in batch.columns and len(own.levels) and kind_of(type_ := batch.columns[name].type) == "number":
             type_ = value_type(type_)
-            notes[Note(name, type=str(type_), rounded=_may_be_rounded(own.levels, type_))] = str(batch.spans[0].file)
+            notes[Note(name, type=str(type_), rounded=_may_be_rounded(own.levels, type_))] = str(batch.ranges[0].file)
     return notes
 
 
 def _orders(batch: Batch, kept: pa.Array | None, factors: Collection[str]) -> Iterator[tuple[Note, str]]:
     start = 0
     last: dict[str, pa.Array] = {}
-    for span in batch.spans:
-        for name, dictionary in span.orders:
+    for range_ in batch.ranges:
+        for name, dictionary in range_.orders:
             is_new = name in factors and not (name in last and dictionary.equals(last[name]))
-            if is_new and (kept is None or kept.slice(start, span.rows).true_count):
+            if is_new and (kept is None or kept.slice(start, range_.rows).true_count):
                 last[name], listed = dictionary, to_labels(dictionary)
                 order = dict.fromkeys(listed.levels[listed.codes[listed.codes >= 0]].tolist())
-                yield Note(name, order=tuple(order)), str(span.file)
-        start += span.rows
+                yield Note(name, order=tuple(order)), str(range_.file)
+        start += range_.rows
 
 
 def _may_be_rounded(levels: Array, type_: pa.DataType) -> bool:

@@ -15,10 +15,10 @@ from regpipe.formula.syntax import Factor, Formula
 from regpipe.formula.terms import Coded, Term, code, expand, too_many_terms
 from regpipe.limits import MAX_TERMS
 from regpipe.maths.arrays import Array
-from regpipe.maths.frame import Frame
-from regpipe.maths.labels import Keys, Labels, concatenate, number_cells
-from regpipe.maths.layout import Block, Layout
-from regpipe.maths.levels import timestamp_names
+from regpipe.maths.columns.frame import Frame
+from regpipe.maths.columns.labels import Keys, Labels, concatenate, number_cells
+from regpipe.maths.columns.layout import Block, Layout
+from regpipe.maths.columns.levels import timestamp_names
 from regpipe.maths.statistic import Statistic
 from regpipe.options import Job
 

@@ -8,23 +8,23 @@ from msgspec import Struct
 
 from regpipe.data.files import File
 from regpipe.maths.arrays import Array
-from regpipe.plan.bundles import Bundle, file_digest
+from regpipe.plan.shards import Shard, file_digest
 from regpipe.store.archive import Archive
 
 _DIGEST = "V12"
 
 
 class Manifest(Struct, frozen=True):
-    """The files of a run, bundle by bundle."""
+    """The files of a run, shard by shard."""
 
     digests: bytes
     folders: Array  # a checksum of each file's folder
-    sizes: list[int]  # files in each bundle
+    sizes: list[int]  # files in each shard
 
     @classmethod
-    def of(cls, bundles: list[Bundle]) -> Manifest:
-        folders = np.array([_folder(file) for bundle in bundles for file in bundle.files], np.uint32)
-        return cls(b"".join(d for bundle in bundles for d in bundle.digests), folders, [len(b.files) for b in bundles])
+    def of(cls, shards: list[Shard]) -> Manifest:
+        folders = np.array([_folder(file) for shard in shards for file in shard.files], np.uint32)
+        return cls(b"".join(d for shard in shards for d in shard.digests), folders, [len(b.files) for b in shards])
 
     def file_digests(self) -> list[bytes]:
         return np.frombuffer(self.digests, _DIGEST).tolist()
@@ -38,19 +38,19 @@ class Previous:
     listed: bool = False  # whether its list of files is still stored
     added: frozenset[bytes] = frozenset()  # new files, in folders that lost or rewrote none
     doubtful: int = 0  # new files in other folders, which may only hold old rows
-    bundle_starts: dict[bytes, list[bytes]] = field(default_factory=dict)  # its bundles, by their first file
+    shard_starts: dict[bytes, list[bytes]] = field(default_factory=dict)  # its shards, by their first file
 
 
 def find_previous(
-    archive: Archive, run_id: str, model_id: str, bundles: list[Bundle], skipped: list[File]
+    archive: Archive, run_id: str, model_id: str, shards: list[Shard], skipped: list[File]
 ) -> Previous | None:
     """`skipped` are files that still exist, though `where` or the window now passes them over."""
     if (earlier := next(archive.runs_of(model_id, before=run_id), None)) is None:
         return None
-    if (manifest := archive.shelf.get(f"{earlier}.files", Manifest)) is None:
+    if (manifest := archive.cache.get(f"{earlier}.files", Manifest)) is None:
         return Previous(earlier)
     old = manifest.file_digests()
-    current = {digest: file for bundle in bundles for digest, file in zip(bundle.digests, bundle.files)}
+    current = {digest: file for shard in shards for digest, file in zip(shard.digests, shard.files)}
     lost = set(old) - current.keys()
     lost -= {file_digest(file) for file in skipped} if lost else set()
     disturbed = {folder for digest, folder in zip(old, manifest.folders.tolist()) if digest in lost} if lost else set()

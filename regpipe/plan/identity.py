@@ -4,8 +4,8 @@ import secrets
 from datetime import UTC, datetime
 
 from regpipe.options import Job
-from regpipe.plan.bundles import digest
 from regpipe.plan.known import Known
+from regpipe.plan.shards import digest
 
 
 def new_run_id(as_of: datetime, now: datetime) -> str:

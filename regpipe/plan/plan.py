@@ -10,14 +10,14 @@ from regpipe.data.source import Source, find_source
 from regpipe.formula.syntax import Formula, parse
 from regpipe.maths.estimators.penalised import FOLDS
 from regpipe.options import Job
-from regpipe.plan.bundles import Bundle, digest, make_bundles
 from regpipe.plan.design import Design, make_design
 from regpipe.plan.history import Previous, find_previous
 from regpipe.plan.identity import model_id_of, new_run_id
 from regpipe.plan.known import Known, read_known
 from regpipe.plan.scope import Period, Scope, find_scope, period_of
+from regpipe.plan.shards import Shard, digest, make_shards
 from regpipe.store.archive import Archive
-from regpipe.store.shelf import Shelf
+from regpipe.store.cache import StatisticsCache
 from regpipe.version import VERSION
 from regpipe.where.condition import Condition
 
@@ -33,7 +33,7 @@ class Plan:
     design: Design
     selection: Selection
     condition: Condition | None
-    bundles: list[Bundle]
+    shards: list[Shard]
     second_moment: Known | None
     truth: Known | None
     archive: Archive | None
@@ -42,12 +42,12 @@ class Plan:
 
     @property
     def files(self) -> list[File]:
-        return [file for bundle in self.bundles for file in bundle.files]
+        return [file for shard in self.shards for file in shard.files]
 
     @property
-    def shelf(self) -> Shelf | None:
+    def cache(self) -> StatisticsCache | None:
         """Where statistics are kept between runs."""
-        return self.archive.shelf if self.archive and self.source.shared else None
+        return self.archive.cache if self.archive and self.source.shared else None
 
     @property
     def scan_id(self) -> bytes:
@@ -68,12 +68,12 @@ def plan(job: Job, archive: Archive | None, source: Source | None = None) -> Pla
     design = make_design(job, formula, scope.survey)
     if archive:
         add_etags(scope.files)
-    bundles = make_bundles(scope.files, design.layout)
+    shards = make_shards(scope.files, design.layout)
     second_moment, truth = read_known("second_moment", job.second_moment), read_known("truth", job.truth)
     run_id, model_id = new_run_id(period.as_of, now), model_id_of(job, second_moment)
     previous = None
     if archive:
-        comparable = bundles if source.shared else []
+        comparable = shards if source.shared else []
         previous = find_previous(archive, run_id, model_id, comparable, _passed_over(job, source, scope))
     return Plan(
         job=job,
@@ -85,12 +85,12 @@ def plan(job: Job, archive: Archive | None, source: Source | None = None) -> Pla
         design=design,
         selection=_selection(design, formula, scope, job.date_column if period.is_off_utc else None),
         condition=scope.condition,
-        bundles=bundles,
+        shards=shards,
         second_moment=second_moment,
         truth=truth,
         archive=archive,
         previous=previous,
-        row_folds=_row_folds(job, bundles),
+        row_folds=_row_folds(job, shards),
     )
 
 
@@ -102,9 +102,9 @@ def _passed_over(job: Job, source: Source, scope: Scope) -> list[File]:
     return skipped
 
 
-def _row_folds(job: Job, bundles: list[Bundle]) -> int:
+def _row_folds(job: Job, shards: list[Shard]) -> int:
     """Cross-validation goes by rows where there are too few partitions to go by."""
-    few = len({bundle.extent.first for bundle in bundles}) < FOLDS
+    few = len({shard.extent.first for shard in shards}) < FOLDS
     return FOLDS if job.cross_validates and few else 1
 
 

@@ -1,11 +1,11 @@
-"""Which of a bundle's files have their statistics on the shelf, and which must be read."""
+"""Which of a shard's files have their statistics on the cache, and which must be read."""
 
 from dataclasses import dataclass
 from itertools import groupby
 
 from regpipe.data.files import File
-from regpipe.plan.bundles import Bundle, digest
 from regpipe.plan.history import Previous
+from regpipe.plan.shards import Shard, digest
 
 
 @dataclass(frozen=True)
@@ -24,35 +24,35 @@ class Unread:
 @dataclass(frozen=True)
 class Reuse:
     scan_id: bytes
-    on_shelf: set[str]
+    cached: set[str]
     previous: Previous | None
 
-    def key(self, bundle: Bundle, part: slice = slice(None)) -> str:
-        cuts = "".join([file.cut for file in bundle.files[part]])
-        return f"{digest(self.scan_id, b''.join(bundle.digests[part]).hex(), cuts).hex()}.sums"
+    def key(self, shard: Shard, part: slice = slice(None)) -> str:
+        cuts = "".join([file.cut for file in shard.files[part]])
+        return f"{digest(self.scan_id, b''.join(shard.digests[part]).hex(), cuts).hex()}.sums"
 
-    def split(self, bundle: Bundle) -> list[Stored | Unread]:
+    def split(self, shard: Shard) -> list[Stored | Unread]:
         """Added files stay apart from old ones, because the `previous` regret needs their statistics alone."""
-        if not self.on_shelf and not self.previous:
-            return [Unread(bundle.files, False)]
+        if not self.cached and not self.previous:
+            return [Unread(shard.files, False)]
         added = self.previous.added if self.previous else frozenset()
-        all_added = added.issuperset(bundle.digests)
-        if (all_added or added.isdisjoint(bundle.digests)) and (key := self.key(bundle)) in self.on_shelf:
-            return [Stored(bundle.files, all_added, key)]
-        states = zip(self._earlier_keys(bundle), (own in added for own in bundle.digests))
+        all_added = added.issuperset(shard.digests)
+        if (all_added or added.isdisjoint(shard.digests)) and (key := self.key(shard)) in self.cached:
+            return [Stored(shard.files, all_added, key)]
+        states = zip(self._earlier_keys(shard), (own in added for own in shard.digests))
         found: list[Stored | Unread] = []
-        for (key, is_added), pairs in groupby(zip(states, bundle.files), key=lambda pair: pair[0]):
+        for (key, is_added), pairs in groupby(zip(states, shard.files), key=lambda pair: pair[0]):
             files = [file for _, file in pairs]
             found.append(Stored(files, is_added, key) if key else Unread(files, is_added))
         return found
 
-    def _earlier_keys(self, bundle: Bundle) -> list[str]:
-        """For each file, the key of a bundle of the previous run that holds it and lies whole within this one."""
-        keys = [""] * len(bundle.files)
-        starts = self.previous.bundle_starts if self.previous else {}
-        for start, first in enumerate(bundle.digests):
+    def _earlier_keys(self, shard: Shard) -> list[str]:
+        """For each file, the key of a shard of the previous run that holds it and lies whole within this one."""
+        keys = [""] * len(shard.files)
+        starts = self.previous.shard_starts if self.previous else {}
+        for start, first in enumerate(shard.digests):
             earlier = starts.get(first, [])
             part = slice(start, start + len(earlier))
-            if earlier and bundle.digests[part] == earlier and (key := self.key(bundle, part)) in self.on_shelf:
+            if earlier and shard.digests[part] == earlier and (key := self.key(shard, part)) in self.cached:
                 keys[part] = [key] * len(earlier)
         return keys

@@ -14,9 +14,9 @@ from regpipe.errors import DataError, JobError
 from regpipe.predict import in_store, on_disk
 from regpipe.predict.scorer import Counts, Scorer, for_prediction, write_scored
 from regpipe.scan.graph import Graph
-from regpipe.scan.pieces import Cutter
-from regpipe.scan.progress import Meter, metered
+from regpipe.scan.progress import Progress, tracking
 from regpipe.scan.runners import Runner
+from regpipe.scan.splits import Cutter
 from regpipe.solve.saved import SavedModel
 from regpipe.store.syncing import start_syncing
 
@@ -68,17 +68,17 @@ def score_into(scorer: Scorer, source: Source, out: Location, runner: Runner) ->
         raise JobError("Two of the files would get the same name in `out`. Score their folders one at a time.")
     with (
         (on_disk if out.is_local else in_store).replacing(out, names) as (staging, targets),
-        metered("Scoring", sum(file.size for file in source.files)) as meter,
+        tracking("Scoring", sum(file.size for file in source.files)) as progress,
     ):
         runner.require_within_reach(source.files[0].location, staging)
         graph, target_of = Graph(), {file.path: target for file, target in zip(source.files, targets)}
-        shared = graph.share(scorer), graph.share(meter)
+        shared = graph.share(scorer), graph.share(progress)
         results = [
             graph.add(_score, *shared, [(s.file, target_of[s.file.path]) for s in piece.shares], reads=piece.size)
             for piece in Cutter(source.files, split_files=False).pieces(source.files)
         ]
         try:
-            counts = runner.compute(graph, graph.reduce(_total, results).key, meter)
+            counts = runner.compute(graph, graph.reduce(_total, results).key, progress)
         except AbsentColumnError as error:
             raise absence(str(error), source.files) from None
         require_unchanged(source.files)
@@ -95,7 +95,7 @@ def score_in_memory(scorer: Scorer, source: Source) -> pa.Table:
         return table
 
     try:
-        tables = [with_keys(table, file) for file in source.files for table, _ in scorer.scored(file, Meter())]
+        tables = [with_keys(table, file) for file in source.files for table, _ in scorer.scored(file, Progress())]
         return pa.concat_tables(tables, promote_options="permissive")
     except AbsentColumnError as error:
         raise absence(str(error), source.files) from None
@@ -103,10 +103,10 @@ def score_in_memory(scorer: Scorer, source: Source) -> pa.Table:
         raise DataError(f"The files' columns do not fit in one table: {error}. Give `out`.") from None
 
 
-def _score(scorer: Scorer, meter: Meter, targets: list[tuple[File, Location]]) -> Counts:
+def _score(scorer: Scorer, progress: Progress, targets: list[tuple[File, Location]]) -> Counts:
     total = Counts()
     for file, target in targets:
-        total += write_scored(scorer, meter, [(file, target)])
+        total += write_scored(scorer, progress, [(file, target)])
         if target.is_local and file.size > _WORTH_AN_EARLY_SYNC:
             start_syncing(target.path)
     return total

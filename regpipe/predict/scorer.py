@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from regpipe.data.batches import Binding, Span
+from regpipe.data.batches import Binding, RowRange
 from regpipe.data.columns import Names, Selection
 from regpipe.data.files import File
 from regpipe.data.location import Location, explained
 from regpipe.data.parquet import reading, whole_batches
 from regpipe.errors import DataError
 from regpipe.formula.expression import Expression
-from regpipe.maths.model import Model
+from regpipe.maths.prediction.model import Model
 from regpipe.plan.design import Design
-from regpipe.scan.progress import Meter
+from regpipe.scan.progress import Progress
 from regpipe.scan.rows import RowMaker
 from regpipe.store.writing import repetitive_columns
 
@@ -57,16 +57,16 @@ class Scorer:
         stems = ["prediction"] if len(self.responses) == 1 else [f"prediction_{name}" for name in self.responses]
         return [stem + end for end in ("", "_low", "_high")[: 3 if self.intervals else 1] for stem in stems]
 
-    def scored(self, file: File, meter: Meter) -> Iterator[tuple[pa.Table, Counts]]:
+    def scored(self, file: File, progress: Progress) -> Iterator[tuple[pa.Table, Counts]]:
         """At least one table, so that an empty file keeps its schema."""
         maker, binding = RowMaker(self.design), None
         with reading(file):
             for table, share in whole_batches(file):
-                meter.advance(table.num_rows, file.size * share)
+                progress.advance(table.num_rows, file.size * share)
                 columns, counts = [pa.nulls(0, pa.float64())] * len(self.new_columns), Counts()
                 if table.num_rows:
                     binding = binding or self._bind(table.schema, file)
-                    batch = binding.batch(table, [Span(file, 0, table.num_rows, 0)])
+                    batch = binding.batch(table, [RowRange(file, 0, table.num_rows, 0)])
                     with np.errstate(all="ignore"):
                         columns, counts = self._score(maker, batch.columns, table.num_rows)
                 for name, column in zip(self.new_columns, columns):
@@ -104,11 +104,11 @@ class Scorer:
         )
 
 
-def write_scored(scorer: Scorer, meter: Meter, targets: list[tuple[File, Location]]) -> Counts:
+def write_scored(scorer: Scorer, progress: Progress, targets: list[tuple[File, Location]]) -> Counts:
     total = Counts()
     for file, target in targets:
         writer = None
-        for table, counts in scorer.scored(file, meter):
+        for table, counts in scorer.scored(file, progress):
             with explained("write", target):
                 writer = writer or _open_writer(target, table.schema)
                 writer.write_table(table)

@@ -19,14 +19,14 @@ def publish(plan: Plan, scanned: Scanned, run: Run) -> None:
         return
     tables = {name: table for name in TABLES if (table := run.table(name)) is not None}
     manifest = f"{run.run_id}.files"
-    if plan.shelf:
-        plan.shelf.put(manifest, Manifest.of(plan.bundles))
+    if plan.cache:
+        plan.cache.put(manifest, Manifest.of(plan.shards))
     archive.claim(plan.job.name)
     if run.run_id not in archive.runs():  # a retried task may have got this far before
         archive.commit(run.run_id, tables, codec.encode(run.saved()))
     try:
-        if _refresh_latest(archive, run) == run.run_id and plan.shelf:
-            plan.shelf.keep_only(scanned.stored | {manifest})
+        if _refresh_latest(archive, run) == run.run_id and plan.cache:
+            plan.cache.keep_only(scanned.stored | {manifest})
     except Exception as error:  # the run exists, so a caller who was told of a failure would publish it twice
         log.warning("Run %s is published, but `latest` may be out of date until the next run: %s", run.run_id, error)
 

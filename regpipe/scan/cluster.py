@@ -14,7 +14,7 @@ from distributed import Client, KilledWorker, as_completed, default_client, rejo
 from regpipe.data.location import Location
 from regpipe.errors import JobError, TransientError
 from regpipe.scan.graph import Graph
-from regpipe.scan.progress import Meter
+from regpipe.scan.progress import Progress
 from regpipe.version import VERSION
 
 _CONNECT_SECONDS = 10
@@ -35,7 +35,7 @@ class Cluster:
                         "or at the same path on every worker."
                     )
 
-    def compute(self, graph: Graph, key: Any, meter: Meter) -> Any:
+    def compute(self, graph: Graph, key: Any, progress: Progress) -> Any:
         # Holding the reading tasks' own futures would keep all their statistics in memory.
         ticks = {(f"rows-{own[0]}", own[1]): own for own in graph.sizes}
         tasks = graph.tasks | {tick: Task(tick, attrgetter("rows_read"), TaskRef(own)) for tick, own in ticks.items()}
@@ -44,7 +44,7 @@ class Cluster:
             for future, rows in as_completed(counts, loop=self.client.loop, with_results=True):
                 if isinstance(rows, BaseException):
                     raise rows
-                meter.advance(rows, graph.sizes[ticks[future.key]])
+                progress.advance(rows, graph.sizes[ticks[future.key]])
             return result.result()
         except KilledWorker as error:
             raise TransientError(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from regpipe.maths.estimators.penalised import FOLDS
 from regpipe.maths.statistic import Statistic, merge
-from regpipe.plan.bundles import HELD_OUT_BYTES, Extent
+from regpipe.plan.shards import HELD_OUT_BYTES, PartitionRange
 
 Sums = tuple[Statistic, ...]
 """One statistic; or one for each fold of rows; or in a second pass, one for each response."""
@@ -13,7 +13,7 @@ Sums = tuple[Statistic, ...]
 
 @dataclass(frozen=True)
 class Part:
-    extent: Extent
+    extent: PartitionRange
     sums: Sums
 
 
@@ -55,7 +55,7 @@ def combine(*harvests: Harvest) -> Harvest:
 
 
 def _joined(run: list[Part]) -> Part:
-    """Each piece of a bundle carries the bundle's whole extent, which must count once."""
+    """Each piece of a shard carries the shard's whole extent, which must count once."""
     if len(run) == 1:
         return run[0]
     first, *later = dict.fromkeys(part.extent for part in run)

@@ -1,4 +1,4 @@
-"""One pass over the data: the work for each bundle, and the graph that does it."""
+"""One pass over the data: the work for each shard, and the graph that does it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,18 +10,18 @@ from regpipe.data.files import require_unchanged
 from regpipe.data.parquet import MANY_COLUMNS
 from regpipe.data.survey import absence
 from regpipe.errors import DataError, TransientError
-from regpipe.maths.preconditioner import Preconditioner
-from regpipe.plan.bundles import Extent, digest
+from regpipe.maths.equations.preconditioner import Preconditioner
 from regpipe.plan.design import Design
 from regpipe.plan.plan import Plan
 from regpipe.plan.reuse import Reuse, Stored, Unread
+from regpipe.plan.shards import PartitionRange, digest
 from regpipe.scan import tasks
 from regpipe.scan.graph import Graph
 from regpipe.scan.harvest import Harvest, Sums, combine
-from regpipe.scan.pieces import Cutter, Piece
-from regpipe.scan.progress import metered
+from regpipe.scan.progress import tracking
 from regpipe.scan.rows import RowMaker
 from regpipe.scan.runners import Runner
+from regpipe.scan.splits import Cutter, Piece
 from regpipe.scan.summing import FirstPass, Summarise, Summer
 from regpipe.scan.tasks import Recipe, Work
 from regpipe.store import codec
@@ -37,7 +37,7 @@ class Pass:
     harvest: Harvest
     total: Sums
     files_read: int
-    keys: frozenset[str]  # of the bundles on the shelf
+    keys: frozenset[str]  # of the shards on the cache
 
 
 def first_pass(plan: Plan, runner: Runner, preconditioner: Preconditioner | None) -> Pass:
@@ -45,16 +45,16 @@ def first_pass(plan: Plan, runner: Runner, preconditioner: Preconditioner | None
     if previous and not plan.design.layout.pooled:
         previous = replace(previous, added=frozenset())  # such a model has no `previous` regret to feed
     scan_id = digest(plan.scan_id, preconditioner and codec.encode(preconditioner))
-    reuse = Reuse(scan_id, plan.shelf.keys() if plan.shelf else set(), previous)
-    splits = [reuse.split(bundle) for bundle in plan.bundles]
+    reuse = Reuse(scan_id, plan.cache.keys() if plan.cache else set(), previous)
+    splits = [reuse.split(shard) for shard in plan.shards]
     cutter = Cutter([file for split in splits for own in split if isinstance(own, Unread) for file in own.files])
-    keys = [reuse.key(bundle) if plan.shelf else None for bundle in plan.bundles]
+    keys = [reuse.key(shard) if plan.cache else None for shard in plan.shards]
     works = []
-    for bundle, split, key in zip(plan.bundles, splits, keys):
+    for shard, split, key in zip(plan.shards, splits, keys):
         items = [
             i for own in split for i in ([own] if isinstance(own, Stored) else cutter.pieces(own.files, own.added))
         ]
-        works.append(Work(bundle.extent, items, None if isinstance(split[0], Stored) and split[0].key == key else key))
+        works.append(Work(shard.extent, items, None if isinstance(split[0], Stored) and split[0].key == key else key))
     maker = replace(_row_maker(plan, preconditioner), unused_labels=_text_clusters(plan.design))
     extra = preconditioner.count if preconditioner else 0
     summer = Summer(maker, preconditioner, FirstPass(plan.design, plan.row_folds, extra), _batch_rows(plan, extra))
@@ -65,7 +65,7 @@ def first_pass(plan: Plan, runner: Runner, preconditioner: Preconditioner | None
 def second_pass(plan: Plan, runner: Runner, preconditioner: Preconditioner | None, summarise: Summarise) -> Sums:
     """Of all the files, since its statistics depend on the coefficients."""
     cutter = Cutter(plan.files)
-    work = Work(Extent("", "", 1), list(cutter.pieces(cutter.files)))
+    work = Work(PartitionRange("", "", 1), list(cutter.pieces(cutter.files)))
     rows = _batch_rows(plan, preconditioner.count if preconditioner else 0) // 2  # it copies every column
     summer = Summer(_row_maker(plan, preconditioner), preconditioner, summarise, rows)
     return _compute(plan, runner, "Standard errors", summer, [work], cutter)[1]
@@ -85,12 +85,12 @@ def _text_clusters(design: Design) -> frozenset[str]:
 def _compute(
     plan: Plan, runner: Runner, label: str, summer: Summer, works: list[Work], cutter: Cutter
 ) -> tuple[Harvest, Sums]:
-    with metered(label, sum(file.size for file in cutter.files)) as meter:
+    with tracking(label, sum(file.size for file in cutter.files)) as progress:
         graph = Graph()
-        recipe = graph.share(Recipe(plan.selection, summer, plan.shelf, runner.threads, meter))
+        recipe = graph.share(Recipe(plan.selection, summer, plan.cache, runner.threads, progress))
         result = graph.add(tasks.total, graph.reduce(combine, list(_add_tasks(graph, recipe, works, cutter.target))))
         try:
-            harvest, total = runner.compute(graph, result.key, meter)
+            harvest, total = runner.compute(graph, result.key, progress)
         except (DataError, TransientError) as error:
             require_unchanged(cutter.files)  # a file caught half rewritten looks damaged
             if isinstance(error, AbsentColumnError):
@@ -101,7 +101,7 @@ def _compute(
 
 
 def _add_tasks(graph: Graph, recipe: TaskRef, works: list[Work], target: float) -> Iterator[TaskRef]:
-    """A large bundle gets a task for each piece, and small ones share a task."""
+    """A large shard gets a task for each piece, and small ones share a task."""
 
     def reading(own: list[Work]) -> TaskRef:
         size = sum(item.size for work in own for item in work.items if isinstance(item, Piece))

@@ -20,7 +20,7 @@ class StoppedError(Exception):
     """Ends a task whose result is no longer wanted."""
 
 
-class Meter:
+class Progress:
     def __init__(self, label: str = "", size: float = 0) -> None:
         self.label, self.size, self.stopped = label, max(size, 1), False
         self._rows, self._done = 0, 0.0
@@ -29,8 +29,8 @@ class Meter:
         self._lock, self._context = threading.Lock(), copy_context()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """On a cluster's workers a meter is silent; the client counts finished tasks."""
-        return Meter, ()
+        """On a cluster's workers a progress is silent; the client counts finished tasks."""
+        return Progress, ()
 
     def advance(self, rows: int, size: float) -> None:
         if self.stopped:
@@ -65,9 +65,9 @@ class Meter:
 
 
 @contextmanager
-def metered(label: str, size: float) -> Iterator[Meter]:
-    meter = Meter(label, size)
+def tracking(label: str, size: float) -> Iterator[Progress]:
+    progress = Progress(label, size)
     try:
-        yield meter
+        yield progress
     finally:
-        meter.close()
+        progress.close()

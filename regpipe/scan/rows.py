@@ -16,9 +16,9 @@ from regpipe.data.remainders import may_have_remainders, remainders
 from regpipe.data.types import new_column, nulls_of, roundoff_of, to_numbers, value_type
 from regpipe.errors import DataError
 from regpipe.maths.arrays import NO_ROUNDOFF, Array
-from regpipe.maths.labels import Labels
-from regpipe.maths.rows import Rows
-from regpipe.maths.statistic import Cells, Grouping, Statistic, Tally, accumulate
+from regpipe.maths.columns.labels import Labels
+from regpipe.maths.columns.rows import Rows
+from regpipe.maths.statistic import GroupedSums, Grouping, Statistic, Tally, accumulate
 from regpipe.plan.design import Design
 from regpipe.where.condition import Condition
 
@@ -83,12 +83,12 @@ class RowMaker:
         `trusting` saves the search for NaN and infinities where the caller is sure to find them in its sums.
         """
         try:
-            with reading(batch.spans[0].file), np.errstate(all="ignore"):
+            with reading(batch.ranges[0].file), np.errstate(all="ignore"):
                 return self._make(batch, trusting and self._passes_values_on)
         except _BadValueError as problem:
-            for part in batch.by_file() if len(batch.spans) > 1 else ():
+            for part in batch.by_file() if len(batch.ranges) > 1 else ():
                 self(part)
-            raise DataError(f"In {batch.spans[0].file}, {problem}") from None
+            raise DataError(f"In {batch.ranges[0].file}, {problem}") from None
 
     def values(self, columns: dict[str, pa.Array], size: int, trusting: bool = False) -> Values:
         numbers = {name: to_numbers(columns[name]) for name in self._names[0]}
@@ -123,7 +123,8 @@ class RowMaker:
         if self.condition:
             matches = self.condition.matches(columns, size)
             if (size := matches.true_count) < batch.rows:
-                used = [name for name in {*self._names[0], *self._names[1], FOLD} if name in columns]
+                wanted = {*self._names[0], *self._names[1], FOLD}
+                used = [name for name in columns if name in wanted]
                 kept = pa.record_batch([_filterable(columns[name]) for name in used], used).filter(matches)
                 columns = dict(zip(used, kept.columns))
         values = self.values(columns, size, trusting)
@@ -131,7 +132,7 @@ class RowMaker:
             values.labels[FOLD] = to_labels(columns[FOLD])
         notes = take_notes(batch, matches if self.condition else None, values.labels, self.design.layout.factors)
         counts = {name: count for name, mask in values.missing.items() if (count := int(np.count_nonzero(mask)))}
-        dropped: tuple[Cells, ...] = ()
+        dropped: tuple[GroupedSums, ...] = ()
         if counts:
             if self.refuse_missing:
                 raise _BadValueError(
@@ -160,7 +161,7 @@ class RowMaker:
             raise _BadValueError(_why_unsafe(name, weights))
         return values if least > 0 else values.take(np.flatnonzero(weights))
 
-    def _dropped_by_group(self, values: Values, incomplete: Array) -> tuple[Cells, ...]:
+    def _dropped_by_group(self, values: Values, incomplete: Array) -> tuple[GroupedSums, ...]:
         if not (by := self.design.layout.by):
             return ()
         index = np.flatnonzero(np.logical_and.reduce([incomplete, *(values.labels[name].codes >= 0 for name in by)]))
@@ -204,9 +205,9 @@ def _folds(batch: Batch, folds: int) -> Array:
 
     Each file starts at a fold of its own, or a group that has the same row of every file would fill only one.
     """
-    number = np.concatenate([np.arange(span.start, span.start + span.rows) for span in batch.spans])
-    firsts = [zlib.crc32(span.file.name.encode(errors="surrogateescape")) % folds for span in batch.spans]
-    first = np.repeat(np.array(firsts, np.int8), [span.rows for span in batch.spans])
+    number = np.concatenate([np.arange(range_.start, range_.start + range_.rows) for range_ in batch.ranges])
+    firsts = [zlib.crc32(range_.file.name.encode(errors="surrogateescape")) % folds for range_ in batch.ranges]
+    first = np.repeat(np.array(firsts, np.int8), [range_.rows for range_ in batch.ranges])
     return ((number * 0.6180339887498949 % 1 * folds).astype(np.int8) + first) % folds
 
 

@@ -15,7 +15,7 @@ from regpipe.data.location import Location
 from regpipe.errors import JobError
 from regpipe.scan.blas import blas_threads
 from regpipe.scan.graph import Graph
-from regpipe.scan.progress import Meter
+from regpipe.scan.progress import Progress
 
 _WORTH_RELEASING = 2**28
 
@@ -27,7 +27,7 @@ class Runner(Protocol):
 
     def require_within_reach(self, *places: Location) -> None: ...
 
-    def compute(self, graph: Graph, key: Any, meter: Meter) -> Any: ...
+    def compute(self, graph: Graph, key: Any, progress: Progress) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ class Threads:
     def require_within_reach(self, *places: Location) -> None:
         """Threads see what their process sees."""
 
-    def compute(self, graph: Graph, key: Any, meter: Meter) -> Any:
+    def compute(self, graph: Graph, key: Any, progress: Progress) -> Any:
         pool = ThreadPoolExecutor(self.threads, thread_name_prefix="regpipe")
         with blas_threads(1):
             try:
                 return dask.local.get_async(pool.submit, self.threads, graph.tasks, key, chunksize=1)
             finally:
-                meter.stopped = True  # after an error or Ctrl-C, running tasks end at their next batch
+                progress.stopped = True  # after an error or Ctrl-C, running tasks end at their next batch
                 pool.shutdown(cancel_futures=True)
                 if pa.default_memory_pool().max_memory() > _WORTH_RELEASING:  # to make room for the solve
                     pa.default_memory_pool().release_unused()

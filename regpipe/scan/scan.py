@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regpipe.errors import DataError
-from regpipe.maths import assemble
 from regpipe.maths.arrays import ROUNDOFF
-from regpipe.maths.coordinates import wide_frame
-from regpipe.maths.digits import Digits
+from regpipe.maths.columns.frame import Frame
+from regpipe.maths.equations import assemble
+from regpipe.maths.equations.coordinates import wide_frame
+from regpipe.maths.equations.digits import Digits
+from regpipe.maths.equations.normal import NormalEquations, normal_equations
+from regpipe.maths.equations.precision import Precision
+from regpipe.maths.equations.preconditioner import Preconditioner
 from regpipe.maths.estimators.penalised import FOLDS
-from regpipe.maths.frame import Frame
-from regpipe.maths.precision import Precision
-from regpipe.maths.preconditioner import Preconditioner
 from regpipe.maths.statistic import Statistic, merge
-from regpipe.maths.system import System, build_system
 from regpipe.plan.design import Design
 from regpipe.plan.plan import Plan
 from regpipe.scan.harvest import Harvest, Sums
@@ -34,11 +34,11 @@ class Scanned:
     digits: Digits
     files_read: int
     passes: int
-    stored: frozenset[str]  # what the shelf must keep for the next run
+    stored: frozenset[str]  # what the cache must keep for the next run
 
     @property
-    def system(self) -> System:
-        return self.digits.system
+    def equations(self) -> NormalEquations:
+        return self.digits.equations
 
     def after(self, earlier: Scanned, keeping: frozenset[str] = frozenset()) -> Scanned:
         """With the cost of an earlier attempt counted in."""
@@ -47,12 +47,12 @@ class Scanned:
 
 
 def scan(plan: Plan, runner: Runner) -> Scanned:
-    runner.require_within_reach(plan.bundles[0].files[0].location, *([plan.shelf.scratch] if plan.shelf else []))
+    runner.require_within_reach(plan.shards[0].files[0].location, *([plan.cache.scratch] if plan.cache else []))
     scanned = _scan_accurately(plan, runner)
     filled = sum(part.sums[0].n > 0 for part in scanned.harvest.parts)
     if plan.job.cross_validates and plan.row_folds == 1 and filled < FOLDS:  # `where` or nulls emptied the others
         scanned = _scan_accurately(replace(plan, row_folds=FOLDS), runner).after(scanned, keeping=scanned.stored)
-    if not scanned.system.n.any():
+    if not scanned.equations.n.any():
         rows = scanned.statistic.n
         raise DataError(f"There are no rows to fit: all {rows:,} are singletons, alone in an absorbed level.")
     return scanned
@@ -73,13 +73,13 @@ def _scan_accurately(plan: Plan, runner: Runner) -> Scanned:
         digits = digits or _solve(plan.design, frame, statistic, preconditioner)
         return Scanned(statistic, done.total, done.harvest, digits, done.files_read, 1, done.keys | {key})
 
-    scanned = attempt(plan.shelf.get(key, Preconditioner) if plan.shelf else None, inherited=True)
+    scanned = attempt(plan.cache.get(key, Preconditioner) if plan.cache else None, inherited=True)
     for _ in range(MAX_REFINEMENTS):
         if not scanned.digits.doubtful.any():
             break
         better = scanned.digits.better_preconditioner()
-        if plan.shelf:
-            plan.shelf.put(key, better)
+        if plan.cache:
+            plan.cache.put(key, better)
         scanned = attempt(better).after(scanned)
     return scanned
 
@@ -98,7 +98,7 @@ def _solve(design: Design, frame: Frame, statistic: Statistic, preconditioner: P
     converted = np.array([numeric.text in tally.converted for numeric in design.numerics])
     roundoff = np.array([tally.roundoff.get(numeric.text, ROUNDOFF) for numeric in design.numerics])
     precision = Precision(roundoff, converted & ~computed, computed, tally.least_weight)
-    return Digits(build_system(frame, statistic, preconditioner, precision, design.references))
+    return Digits(normal_equations(frame, statistic, preconditioner, precision, design.references))
 
 
 def _require_squares(design: Design, statistic: Statistic) -> None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from regpipe.data.batches import Batch
-from regpipe.maths.preconditioner import Preconditioner
-from regpipe.maths.rows import Rows
+from regpipe.maths.columns.rows import Rows
+from regpipe.maths.equations.preconditioner import Preconditioner
 from regpipe.maths.statistic import Statistic, gram_groupings, merge, summarise
 from regpipe.plan.design import Design
 from regpipe.scan.harvest import Sums, merge_sums

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from regpipe.maths.arrays import Array
-from regpipe.maths.coordinates import Moments
+from regpipe.maths.equations.coordinates import Moments
 from regpipe.maths.estimators.penalised import Path
-from regpipe.maths.sandwich import Covariance
+from regpipe.maths.inference.sandwich import Covariance
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from regpipe.errors import DataError
 from regpipe.maths.arrays import Array
-from regpipe.maths.sandwich import Meat, Scores, iid
+from regpipe.maths.inference.sandwich import Meat, Scores, iid
 from regpipe.plan.plan import Plan
 from regpipe.scan.passes import second_pass
 from regpipe.scan.runners import Runner
@@ -21,24 +21,24 @@ _TOO_QUIET = (
 
 
 def ols(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
-    system = scanned.system
+    equations = scanned.equations
 
     def meat_of(combinations: Array | None = None) -> Meat:
-        scores = Scores.of(system, plan.design.cluster, combinations)
-        return scores.meat(system, second_pass(plan, runner, system.coordinates.preconditioner, scores))
+        scores = Scores.of(equations, plan.design.cluster, combinations)
+        return scores.meat(equations, second_pass(plan, runner, equations.coordinates.preconditioner, scores))
 
     meat = None if plan.job.error_kind == "iid" else meat_of()
-    covariance = meat.covariance(system) if meat else iid(system)
+    covariance = meat.covariance(equations) if meat else iid(equations)
     if covariance.clusters is not None and not plan.job.by and covariance.clusters[0] < 2:
         raise DataError(f"`cluster` {' and '.join(plan.design.cluster)} has only one value. It needs at least two.")
-    variances, passes = covariance.of_coefficients(system.root), int(meat is not None)
+    variances, passes = covariance.of_coefficients(equations.root), int(meat is not None)
     refusals = {}
-    if meat and (lost := (np.abs(variances) < _NEEDED_SHARE * meat.magnitudes(system)).any(axis=(0, 2))).any():
-        influence = (system.root[:, lost] @ system.orthonormal).mT
-        variances[:, lost], passes = meat_of(influence).variances(system), 2
+    if meat and (lost := (np.abs(variances) < _NEEDED_SHARE * meat.magnitudes(equations)).any(axis=(0, 2))).any():
+        influence = (equations.root[:, lost] @ equations.orthonormal).mT
+        variances[:, lost], passes = meat_of(influence).variances(equations), 2
     if meat and (quiet := scanned.digits.too_quiet(variances)).any():
-        terms = plan.design.term_names(system.frame)
+        terms = plan.design.term_names(equations.frame)
         refusals = {int(g): _TOO_QUIET.format(terms[quiet[g].argmax()]) for g in np.flatnonzero(quiet.any(axis=1))}
     return Estimate(
-        system.least_squares(), system.rss, system.aliased, covariance, variances, passes, refusals=refusals
+        equations.least_squares(), equations.rss, equations.aliased, covariance, variances, passes, refusals=refusals
     )

@@ -12,31 +12,31 @@ from regpipe.solve.estimate import Estimate
 
 
 def penalised(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
-    job, system = plan.job, scanned.system
-    problem = Penalised(system.frame, system.within(), job.lasso_share, system.moments.variance)
+    job, equations = plan.job, scanned.equations
+    problem = Penalised(equations.frame, equations.within(), job.lasso_share, equations.moments.variance)
     path, refusals = None, {}
     if job.cross_validates:
         parts = [part.sums[0] for part in scanned.harvest.parts if part.sums[0].n]
         by_rows = len(scanned.row_folds) > 1
         folds = scanned.row_folds if by_rows else [merge(parts[fold::FOLDS]) for fold in range(FOLDS)]
-        coordinates = system.coordinates.unrefined
+        coordinates = equations.coordinates.unrefined
         grams = np.stack([coordinates.gram(fold) for fold in folds])
         path = cross_validate(coordinates, problem, grams)
         for group in np.flatnonzero((grams[:, :, 0, 0] > 0).sum(axis=0) < 2):
             refusals[int(group)] = "All rows lie in one fold, too few to cross-validate. Give `penalty` as a number."
-    penalty = path.best_penalty if path else np.full(system.rss.shape, job.penalty)
+    penalty = path.best_penalty if path else np.full(equations.rss.shape, job.penalty)
     coefficients = problem.solve(penalty)
     for group in np.flatnonzero(np.isnan(coefficients).any(axis=(1, 2))):
         refusals[int(group)] = (
             "The penalised fit did not converge, because some terms are almost collinear. "
             f"Raise `penalty`, or use estimator {"'elastic_net' or 'ridge'" if job.lasso_share else "'ols'"}."
         )
-    excess = system.excess_rss(coefficients)
+    excess = equations.excess_rss(coefficients)
     return Estimate(
         coefficients,
-        system.rss + excess,
-        refit=lambda moments: Penalised(system.frame, moments, job.lasso_share).solve(penalty),
-        estimator_regret=ratio(np.maximum(excess, 0), system.n[:, None]),
+        equations.rss + excess,
+        refit=lambda moments: Penalised(equations.frame, moments, job.lasso_share).solve(penalty),
+        estimator_regret=ratio(np.maximum(excess, 0), equations.n[:, None]),
         penalty=penalty,
         path=path,
         refusals=refusals,

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from regpipe.maths.model import Model
-from regpipe.maths.undetermined import undetermined_by_moments
+from regpipe.maths.prediction.model import Model
+from regpipe.maths.prediction.undetermined import undetermined_by_moments
 from regpipe.plan.design import Design
 from regpipe.store import codec
 from regpipe.store.archive import Archive

@@ -3,7 +3,7 @@
 import numpy as np
 
 from regpipe.maths.arrays import Array, ratio
-from regpipe.maths.coordinates import Moments
+from regpipe.maths.equations.coordinates import Moments
 from regpipe.maths.estimators.shortcuts import assumed_diagonal, assumed_identity, largest_gap, solve_assumed
 from regpipe.plan.plan import Plan
 from regpipe.scan.runners import Runner
@@ -15,8 +15,8 @@ _PEAK_IN_RMS = 3
 
 
 def shortcut(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
-    system, name = scanned.system, plan.job.estimator
-    frame, terms = system.frame, plan.design.term_names(system.frame)
+    equations, name = scanned.equations, plan.job.estimator
+    frame, terms = equations.frame, plan.design.term_names(equations.frame)
     known = plan.second_moment.matrix_for(terms)[None] if plan.second_moment else None
 
     def assumed(moments: Moments) -> Array:
@@ -26,19 +26,19 @@ def shortcut(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
     def refit(moments: Moments) -> Array:
         return solve_assumed(frame, moments, assumed(moments))
 
-    coefficients = refit(system.moments)
-    excess = system.excess_rss(coefficients)
-    bound = ratio(_squared_peaks(plan, scanned) * system.terms, system.n[:, None])
-    regret = ratio(excess, system.moments.weight[:, None])
+    coefficients = refit(equations.moments)
+    excess = equations.excess_rss(coefficients)
+    bound = ratio(_squared_peaks(plan, scanned) * equations.terms, equations.n[:, None])
+    regret = ratio(excess, equations.moments.weight[:, None])
 
-    refusals, sigma = {}, assumed(system.moments)
-    rows, columns, broken = largest_gap(frame, system.moments, sigma, system.n)
-    for group in np.flatnonzero((system.n > system.terms) & (regret > _TOLERATED_BOUNDS * bound).any(axis=1)):
+    refusals, sigma = {}, assumed(equations.moments)
+    rows, columns, broken = largest_gap(frame, equations.moments, sigma, equations.n)
+    for group in np.flatnonzero((equations.n > equations.terms) & (regret > _TOLERATED_BOUNDS * bound).any(axis=1)):
         refusals[int(group)] = (
             f"The terms are too correlated for `estimator` {name}: it costs {(regret / bound)[group].max():,.0f} times "
             "its bound on the regret. Use ols."
         )
-    observed = system.moments.second()[:, frame.terms, frame.terms]
+    observed = equations.moments.second()[:, frame.terms, frame.terms]
     for group in np.flatnonzero(broken):
         i, j = rows[group], columns[group]
         entry = f"{terms[i]}²" if i == j else f"{terms[i]} × {terms[j]}"
@@ -48,9 +48,9 @@ def shortcut(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
         )
     return Estimate(
         coefficients,
-        system.rss + excess,
+        equations.rss + excess,
         refit=refit,
-        estimator_regret=ratio(np.maximum(excess, 0), system.n[:, None]),
+        estimator_regret=ratio(np.maximum(excess, 0), equations.n[:, None]),
         bound=np.full_like(bound, np.nan) if plan.job.weights or plan.job.by else bound,
         refusals=refusals,
     )
@@ -59,6 +59,6 @@ def shortcut(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
 def _squared_peaks(plan: Plan, scanned: Scanned) -> Array:
     """B² for each response. The scan keeps no group's largest |y|, so a group's is guessed from its mean y²."""
     if plan.job.by:
-        moments = scanned.system.moments
-        return _PEAK_IN_RMS**2 * (moments.variance + moments.mean**2)[:, scanned.system.frame.responses]
+        moments = scanned.equations.moments
+        return _PEAK_IN_RMS**2 * (moments.variance + moments.mean**2)[:, scanned.equations.frame.responses]
     return np.array([np.abs(scanned.statistic.tally.ranges[name]).max() for name in plan.design.responses]) ** 2

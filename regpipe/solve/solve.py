@@ -25,7 +25,7 @@ ESTIMATORS = {
 
 def solve(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
     estimate = ESTIMATORS[plan.job.estimator](plan, scanned, runner)
-    empty = dict.fromkeys(np.flatnonzero(scanned.system.n == 0).tolist(), "No rows are left to fit.")
+    empty = dict.fromkeys(np.flatnonzero(scanned.equations.n == 0).tolist(), "No rows are left to fit.")
     refusals = estimate.refusals | _short_of_digits(plan, scanned) | empty
     if refusals and not plan.job.by:
         raise DataError(refusals[0])
@@ -36,7 +36,7 @@ def solve(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
 
 def _short_of_digits(plan: Plan, scanned: Scanned) -> dict[int, str]:
     """Only least squares depends on the last digits of nearly collinear terms."""
-    digits, system = scanned.digits, scanned.system
+    digits, equations = scanned.digits, scanned.equations
     collinear = (
         "{} is so nearly a combination of the terms before it that float64 cannot give six digits of the estimates. "
         "Leave it out, or subtract what the terms share first, as in I(b - a) or I((x - 2000)**2)."
@@ -48,6 +48,6 @@ def _short_of_digits(plan: Plan, scanned: Scanned) -> dict[int, str]:
     faults = [(digits.doubtful | digits.too_collinear, collinear)] * (plan.job.estimator == "ols")
     refusals: dict[int, str] = {}
     for mask, message in [*faults, (digits.too_fine, fine)]:
-        names = plan.design.names_by_position(system.frame)[system.used] if mask.any() else []
+        names = plan.design.names_by_position(equations.frame)[equations.used] if mask.any() else []
         refusals |= {int(g): message.format(repr(names[mask[g].argmax()])) for g in np.flatnonzero(mask.any(axis=1))}
     return refusals

@@ -15,7 +15,7 @@ from regpipe.data.files import STATE_FOLDER
 from regpipe.data.location import Location, explained
 from regpipe.errors import DataError, JobError, RegpipeError
 from regpipe.store import codec, writing
-from regpipe.store.shelf import Shelf
+from regpipe.store.cache import StatisticsCache
 
 TABLES = ("coefficients", "regret", "directions", "groups", "effects", "path", "summary")
 REPORT = "report.html"
@@ -34,8 +34,8 @@ class Archive:
     root: Location
 
     @property
-    def shelf(self) -> Shelf:
-        return Shelf(self._state / "statistics", self._scratch)
+    def cache(self) -> StatisticsCache:
+        return StatisticsCache(self._state / "statistics", self._scratch)
 
     @property
     def _state(self) -> Location:

@@ -13,7 +13,7 @@ from regpipe.limits import MAX_TERMS
 from regpipe.options import Simulation
 from regpipe.plan.known import TRUTH_FILE
 from regpipe.scan.graph import Graph
-from regpipe.scan.progress import Meter, metered
+from regpipe.scan.progress import Progress, tracking
 from regpipe.scan.runners import open_runner
 from regpipe.synthetic.designs import Population
 
@@ -32,19 +32,21 @@ def simulate(out: str | os.PathLike[str], **options: Any) -> str:
     names = [f"x{j + 1}" for j in range(asked.terms)]
     with explained("create", place):
         place.filesystem.create_dir(place.path)
-    with open_runner(None, None, shared=False) as runner, metered("Writing", asked.rows) as meter:
+    with open_runner(None, None, shared=False) as runner, tracking("Writing", asked.rows) as progress:
         graph, files = Graph(), []
         for index in range(asked.partitions):
             rows = asked.rows * (index + 1) // asked.partitions - asked.rows * index // asked.partitions
             file = place / f"part-{index:05}.parquet"
-            files.append(graph.add(_write, file, population, [*names, "y"], rows, [asked.seed, index], meter).key)
-        runner.compute(graph, files, meter)
+            files.append(graph.add(_write, file, population, [*names, "y"], rows, [asked.seed, index], progress).key)
+        runner.compute(graph, files, progress)
     with explained("write", place / TRUTH_FILE):
         pq.write_table(_truth(population, names), (place / TRUTH_FILE).path, filesystem=place.filesystem)
     return str(place)
 
 
-def _write(file: Location, population: Population, names: list[str], rows: int, seed: list[int], meter: Meter) -> None:
+def _write(
+    file: Location, population: Population, names: list[str], rows: int, seed: list[int], progress: Progress
+) -> None:
     random, step = np.random.default_rng(seed), min(2**20, _GROUP_VALUES // len(names))
     schema = pa.schema([(name, pa.float64()) for name in names])
     with (
@@ -56,7 +58,7 @@ def _write(file: Location, population: Population, names: list[str], rows: int, 
         for start in range(0, rows, step):
             size = min(step, rows - start)
             writer.write_table(pa.table(list(population.draw(random, size)), schema=schema))
-            meter.advance(size, size)
+            progress.advance(size, size)
 
 
 def _truth(population: Population, names: list[str]) -> pa.Table:

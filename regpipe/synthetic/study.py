@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from regpipe.limits import require_memory
 from regpipe.maths.arrays import Array, quadratic
+from regpipe.maths.columns.frame import Frame
+from regpipe.maths.columns.labels import Labels
+from regpipe.maths.columns.layout import Layout
+from regpipe.maths.columns.rows import Rows
+from regpipe.maths.equations.normal import NormalEquations, normal_equations
 from regpipe.maths.estimators.shortcuts import assumed_diagonal, assumed_identity, solve_assumed
-from regpipe.maths.frame import Frame
-from regpipe.maths.labels import Labels
-from regpipe.maths.layout import Layout
-from regpipe.maths.rows import Rows
 from regpipe.maths.statistic import gram_groupings, summarise
-from regpipe.maths.system import System, build_system
 from regpipe.options import Study
 from regpipe.synthetic.designs import Population
 
@@ -41,9 +41,9 @@ def measure(study: Study, design: str) -> pa.Table:
         estimators = [name for name in dict.fromkeys(study.estimators) if _applies(name, population, n)]
         random = np.random.default_rng([study.seed, list(DESIGNS).index(design), p, n])
         regrets: dict[str, list[Array]] = {name: [] for name in estimators}
-        for system in _training_sets(population, n, study.repeats, random) if estimators else ():
+        for equations in _training_sets(population, n, study.repeats, random) if estimators else ():
             for name, found in regrets.items():
-                error = _estimate(name, system, population)[:, system.frame.terms] - population.beta[:, None]
+                error = _estimate(name, equations, population)[:, equations.frame.terms] - population.beta[:, None]
                 found.append(quadratic(population.sigma, error)[:, 0])
         for name, found in regrets.items():
             regret = np.concatenate(found)
@@ -62,20 +62,24 @@ def _applies(estimator: str, population: Population, n: int) -> bool:
     return estimator == "orthogonal" or not population.correlation
 
 
-def _estimate(estimator: str, system: System, population: Population) -> Array:
+def _estimate(estimator: str, equations: NormalEquations, population: Population) -> Array:
     if estimator == "ols":
-        return system.least_squares()
-    guess = (assumed_identity if estimator == "orthonormal" else assumed_diagonal)(system.frame, system.moments)
-    return solve_assumed(system.frame, system.moments, population.sigma[None] if population.correlation else guess)
+        return equations.least_squares()
+    guess = (assumed_identity if estimator == "orthonormal" else assumed_diagonal)(equations.frame, equations.moments)
+    return solve_assumed(
+        equations.frame, equations.moments, population.sigma[None] if population.correlation else guess
+    )
 
 
-def _training_sets(population: Population, n: int, repeats: int, random: np.random.Generator) -> Iterator[System]:
+def _training_sets(
+    population: Population, n: int, repeats: int, random: np.random.Generator
+) -> Iterator[NormalEquations]:
     layout = Layout.numeric(population.terms, intercept=False, by=("repeat",))
     require_memory(32 * n * layout.columns, f"A training set of {n:,} rows")
     step = max(1, _VALUES_AT_ONCE // (max(n, layout.columns) * layout.columns))
     for start in range(0, repeats, step):
         sets = np.arange(min(step, repeats - start))
         rows = Rows(n * len(sets), population.draw(random, n * len(sets)), {"repeat": Labels(sets, sets.repeat(n))})
-        yield build_system(
+        yield normal_equations(
             Frame(layout, {}, {}, (Labels(sets, sets),)), summarise(layout, gram_groupings(layout), rows)
         )

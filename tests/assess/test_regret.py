@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import regpipe
-from regpipe.plan import bundles
+from regpipe.plan import shards
 from tests.support import column, regret, write, write_split
 
 
@@ -122,7 +122,7 @@ def test_small_partitions_are_pooled(tmp_path):
 
 
 def test_too_many_partitions_are_pooled(tmp_path, monkeypatch):
-    monkeypatch.setattr(bundles, "MAX_PARTITIONS", 8)
+    monkeypatch.setattr(shards, "MAX_PARTITIONS", 8)
     rows = regret(regpipe.fit(write_split(tmp_path, sample(n=3000), 50), "y ~ a + b"), "held_out")
     assert 2 <= len(rows) <= 8
     assert sum(row["n"] for row in rows) == 3000

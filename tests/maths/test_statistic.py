@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from regpipe.maths import assemble
-from regpipe.maths.frame import Frame
-from regpipe.maths.labels import Labels, locate, number_cells
-from regpipe.maths.layout import Block, Layout
-from regpipe.maths.rows import Rows
+from regpipe.maths.columns.frame import Frame
+from regpipe.maths.columns.labels import Labels, locate, number_cells
+from regpipe.maths.columns.layout import Block, Layout
+from regpipe.maths.columns.rows import Rows
+from regpipe.maths.equations import assemble
 from regpipe.maths.statistic import Grouping, Statistic, accumulate, gram_groupings, merge, summarise
 from regpipe.maths.statistic.compiled import add_by_loop
 from regpipe.maths.statistic.kernels import add_by_bincount, cross_products

@@ -49,7 +49,7 @@ def test_a_cluster_gives_the_local_answer(cluster, formula, options, tmp_path):
     remote = regpipe.fit(FLIGHTS, formula, scheduler=cluster.scheduler_address, out=tmp_path, **options)
     assert tasks_run(cluster) > before
     stored = {path: path.stat().st_mtime_ns for path in tmp_path.glob("_state/statistics/*.sums")}
-    local = regpipe.fit(FLIGHTS, formula, out=tmp_path, **options)
+    regpipe.fit(FLIGHTS, formula, out=tmp_path, **options)
     assert stored
     assert {path: path.stat().st_mtime_ns for path in tmp_path.glob("_state/statistics/*.sums")} == stored
     frames = [fit.coefficients.to_pandas().iloc[:, 2:] for fit in (remote, regpipe.fit(FLIGHTS, formula, **options))]

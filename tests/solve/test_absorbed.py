@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 
 import regpipe
-from regpipe.maths.absorb import rank, solver
+from regpipe.maths.equations.absorb import rank, solver
 from tests.support import column, summary, write_split
 
 

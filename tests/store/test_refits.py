@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import regpipe
 from regpipe.data import batches
-from regpipe.plan import bundles
+from regpipe.plan import shards
 from regpipe.scan import tasks
 from regpipe.store import codec
 from tests.support import column, summary, write
@@ -75,7 +75,7 @@ def test_a_refit_equals_a_fresh_fit(tmp_path_factory, steps, first, hive, capaci
     for index in range(0, 24, 3):
         write(path(index), rows(index))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bundles, "MAX_PARTITIONS", capacity)
+        patch.setattr(shards, "MAX_PARTITIONS", capacity)
         regpipe.fit(folder / "data", out=folder / "out", **options)
         for turn, (action, index) in enumerate(steps):
             if action == "write":
@@ -101,7 +101,7 @@ def test_only_what_changed_is_read(job):
     assert files(regpipe.fit(**job, estimator="lasso", penalty=0.1)) == (0, 6)
 
 
-def test_a_file_added_to_a_bundle_rereads_none_of_it(job):
+def test_a_file_added_to_a_shard_rereads_none_of_it(job):
     shutil.move(job["data"], job["data"].with_name("day=1"))
     job["data"].mkdir()
     shutil.move(job["data"].with_name("day=1"), job["data"])

@@ -13,7 +13,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from regpipe.data import batches
-from regpipe.data.batches import Reader, Share
+from regpipe.data.batches import Reader, RowGroups
 from regpipe.data.columns import Selection
 from regpipe.data.source import find_source
 from regpipe.data.survey import Survey
@@ -119,7 +119,7 @@ def rows_kept(source, text, prune):
     with patch.object(batches, "_WORTH_PRUNING", 0 if prune else np.inf):
         read = list(
             Reader(selection, condition, 1000, lambda rows, size: None).batches(
-                [Share(file, file.size) for file in files]
+                [RowGroups(file, file.size) for file in files]
             )
         )
     kept = (pc.filter(batch.columns["id"], condition.matches(batch.columns, batch.rows)) for batch in read)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from regpipe.maths.arrays import Array, diagonal, outer, quadratic, ratio
-from regpipe.maths.coordinates import Coordinates, Moments
-from regpipe.maths.frame import Frame
+from regpipe.maths.columns.frame import Frame
+from regpipe.maths.equations.coordinates import Coordinates, Moments
 
 FOLDS = 5
 PATH_LENGTH = 60

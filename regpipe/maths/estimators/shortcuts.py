@@ -3,8 +3,8 @@
 import numpy as np
 
 from regpipe.maths.arrays import Array, diagonal, outer, ratio
-from regpipe.maths.coordinates import Moments
-from regpipe.maths.frame import Frame
+from regpipe.maths.columns.frame import Frame
+from regpipe.maths.equations.coordinates import Moments
 
 # How far an entry of Σ̂ may be from the assumed one on the scale of a correlation, whatever the number of rows.
 TOLERATED_GAP = 0.1

@@ -11,8 +11,8 @@ import numpy as np
 import scipy
 
 from regpipe.maths.arrays import Array, quadratic, ratio
-from regpipe.maths.frame import Frame
-from regpipe.maths.orthogonalise import least_squares, orthogonalise
+from regpipe.maths.columns.frame import Frame
+from regpipe.maths.equations.orthogonalise import least_squares, orthogonalise
 
 MIN_PARTITIONS_BESIDE_BREAK = 4
 _CHUNK_BYTES = 2**22

@@ -1,10 +1,10 @@
 """The mergeable statistic from which every estimate, error and regret is read."""
 
-from regpipe.maths.statistic.cells import Cells, Grouping, accumulate
+from regpipe.maths.statistic.grouped import GroupedSums, Grouping, accumulate
 from regpipe.maths.statistic.statistic import Statistic, Tally, gram_groupings, merge, sum_groupings, summarise
 
 __all__ = [
-    "Cells",
+    "GroupedSums",
     "Grouping",
     "Statistic",
     "Tally",

@@ -9,10 +9,10 @@ import numpy as np
 from msgspec import Struct
 
 from regpipe.maths.arrays import ROUNDOFF
-from regpipe.maths.labels import Notes, grid_size
-from regpipe.maths.layout import Layout
-from regpipe.maths.rows import Rows
-from regpipe.maths.statistic.cells import Cells, Grouping, accumulate, merge_cells
+from regpipe.maths.columns.labels import Notes, grid_size
+from regpipe.maths.columns.layout import Layout
+from regpipe.maths.columns.rows import Rows
+from regpipe.maths.statistic.grouped import GroupedSums, Grouping, accumulate, merge_grouped
 
 # Links are sorted and deduplicated only past this many, and then each time that their number doubles.
 _LOOSE_LINKS = 2**24
@@ -33,10 +33,10 @@ class Tally(Struct, frozen=True):
 
 
 class Statistic(Struct, frozen=True, eq=False):
-    tables: tuple[Cells, ...] = ()
-    dropped: tuple[Cells, ...] = ()  # counts by group
-    log_weights: tuple[Cells, ...] = ()  # Σ log w by group, for the likelihood
-    links: tuple[Cells, ...] = ()  # the combinations of absorbed levels; a key may repeat
+    tables: tuple[GroupedSums, ...] = ()
+    dropped: tuple[GroupedSums, ...] = ()  # counts by group
+    log_weights: tuple[GroupedSums, ...] = ()  # Σ log w by group, for the likelihood
+    links: tuple[GroupedSums, ...] = ()  # the combinations of absorbed levels; a key may repeat
     tally: Tally = Tally()
 
     @property
@@ -47,7 +47,7 @@ class Statistic(Struct, frozen=True, eq=False):
     def nbytes(self) -> int:
         return sum(cells.nbytes for cells in self.tables + self.links)
 
-    def table(self, factors: Iterable[str]) -> Cells:
+    def table(self, factors: Iterable[str]) -> GroupedSums:
         wanted = set(factors)
         return next(cells for cells in self.tables if set(cells.grouping.factors) == wanted)
 
@@ -94,7 +94,7 @@ def _groupings(needs: Iterable[_Need], centred: bool) -> tuple[Grouping, ...]:
 def summarise(layout: Layout, groupings: Iterable[Grouping], rows: Rows) -> Statistic:
     if not rows.size:
         return Statistic()
-    log_weights: tuple[Cells, ...] = ()
+    log_weights: tuple[GroupedSums, ...] = ()
     if rows.weights is not None:
         logs = Rows(rows.size, [np.log(rows.weights)], rows.labels)
         log_weights = (accumulate(Grouping(layout.by, (0,), leads=1), logs),)
@@ -102,13 +102,13 @@ def summarise(layout: Layout, groupings: Iterable[Grouping], rows: Rows) -> Stat
     return Statistic(tuple(accumulate(grouping, rows) for grouping in groupings), (), log_weights, links)
 
 
-def _links(layout: Layout, rows: Rows) -> Cells:
+def _links(layout: Layout, rows: Rows) -> GroupedSums:
     grouping = Grouping(tuple(dict.fromkeys(layout.by + layout.absorbed)))
     keys = rows.keys(grouping.factors)
     if grid_size(keys) <= rows.size:
         return accumulate(grouping, rows)
     weights = np.broadcast_to(1.0, rows.size) if rows.weights is None else rows.weights
-    return Cells(grouping, keys, np.broadcast_to(1, rows.size), np.empty((rows.size, 0)), weights[:, None, None])
+    return GroupedSums(grouping, keys, np.broadcast_to(1, rows.size), np.empty((rows.size, 0)), weights[:, None, None])
 
 
 def merge(parts: Sequence[Statistic]) -> Statistic:
@@ -116,7 +116,7 @@ def merge(parts: Sequence[Statistic]) -> Statistic:
         return parts[0]
     links = tuple(cells for part in parts for cells in part.links)
     if links and sum(map(len, links)) > max(_LOOSE_LINKS, 2 * max(map(len, links))):
-        links = (merge_cells(links),)
+        links = (merge_grouped(links),)
     return Statistic(
         _merge_tables([part.tables for part in parts]),
         _merge_tables([part.dropped for part in parts]),
@@ -126,8 +126,8 @@ def merge(parts: Sequence[Statistic]) -> Statistic:
     )
 
 
-def _merge_tables(parts: Sequence[tuple[Cells, ...]]) -> tuple[Cells, ...]:
-    return tuple(same[0] if len(same) == 1 else merge_cells(same) for same in zip(*filter(None, parts)))
+def _merge_tables(parts: Sequence[tuple[GroupedSums, ...]]) -> tuple[GroupedSums, ...]:
+    return tuple(same[0] if len(same) == 1 else merge_grouped(same) for same in zip(*filter(None, parts)))
 
 
 def _merge_tallies(parts: Sequence[Tally]) -> Tally:

@@ -1,0 +1,120 @@
+"""The change between the user's columns X and the columns Z that the model is solved in: Z = X·matrix.
+
+Z is X centred, with a preconditioner's residuals in the place of the columns that they stand for. The sums have both:
+their *wide* frame is X's, followed by the residuals.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from regpipe.maths.arrays import Array, diagonal, outer, ratio
+from regpipe.maths.columns.frame import Frame
+from regpipe.maths.equations import assemble
+from regpipe.maths.equations.preconditioner import Preconditioner
+from regpipe.maths.statistic import Statistic
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Means and covariances of the user's columns, by position, for a stack of groups or partitions."""
+
+    weight: Array
+    mean: Array
+    covariance: Array
+
+    @property
+    def variance(self) -> Array:
+        return np.maximum(diagonal(self.covariance), 0)
+
+    def second(self) -> Array:
+        """Σ w·xxᵀ / Σ w."""
+        return self.covariance + outer(self.mean, self.mean)
+
+
+def wide_frame(frame: Frame, preconditioner: Preconditioner | None) -> Frame:
+    return frame.widened(preconditioner.count if preconditioner else 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    frame: Frame
+    centre: Array  # groups × wide positions: a point amid each column's values
+    preconditioner: Preconditioner | None = None
+
+    @cached_property
+    def wide(self) -> Frame:
+        return wide_frame(self.frame, self.preconditioner)
+
+    @cached_property
+    def source(self) -> Array:
+        """The wide position of each column of Z."""
+        source = np.arange(self.frame.size)
+        if self.preconditioner:
+            positions = self.preconditioner.positions_in(self.frame)
+            source[positions[positions >= 0]] = self.frame.size + np.flatnonzero(positions >= 0)
+        return source
+
+    @cached_property
+    def replaced(self) -> Array:
+        """The positions at which Z has a residual."""
+        return np.flatnonzero(self.source >= self.frame.size)
+
+    @cached_property
+    def origin(self) -> Array:
+        """The centre of the columns that may be centred, else zero."""
+        frame, centrable = self.frame, np.zeros(self.wide.size, bool)
+        centrable[: frame.size] = frame.centrable
+        constant = frame.layout.intercept or frame.layout.absorbed
+        centrable[self.source[self.replaced]] = bool(constant)
+        return self.centre * centrable
+
+    @cached_property
+    def unrefined(self) -> Coordinates:
+        """X centred, which is the first columns of the wide frame."""
+        return replace(self, preconditioner=self.preconditioner.unused()) if self.preconditioner else self
+
+    @cached_property
+    def matrix(self) -> Array:
+        """Unit upper triangular, for each group."""
+        matrix = np.eye(self.frame.size) - self.frame.shifts(self.origin)
+        if self.preconditioner:
+            replaced, own = self.replaced, self.source[self.replaced]
+            matrix[:, :, replaced] = self.preconditioner.residuals.coefficients_in(self.frame)[
+                ..., own - self.frame.size
+            ]
+            matrix[:, replaced, replaced] = 1
+            matrix[:, 0, replaced] -= self.origin[:, own]
+        return matrix
+
+    @cached_property
+    def inverse(self) -> Array:
+        # Centring subtracts only indicators, which it leaves as they are.
+        return np.linalg.inv(self.matrix) if len(self.replaced) else 2 * np.eye(self.frame.size) - self.matrix
+
+    def gram(self, statistic: Statistic) -> Array:
+        """Σ w·zzᵀ for each group."""
+        return self.narrowed(assemble.gram(self.wide, statistic, self.origin))
+
+    def narrowed(self, stack: Array) -> Array:
+        """The part of a stack over the wide columns that is over Z."""
+        return stack[:, self.source[:, None], self.source] if self.preconditioner else stack
+
+    def residual(self, coefficients: Array) -> Array:
+        """y - Xβ as combinations of Z, for coefficients by position: stack × columns × responses."""
+        return self.inverse[:, :, self.frame.responses] - self.inverse @ coefficients
+
+    def moments(self, gram: Array) -> Moments:
+        weight = gram[:, 0, 0]
+        mean = ratio(gram[:, 0], weight[:, None], 0)
+        covariance = gram * ratio(1, weight, 0)[:, None, None]
+        covariance -= outer(mean, mean)
+        covariance[:, 0] = covariance[:, :, 0] = 0
+        return Moments(weight, (mean[:, None] @ self.inverse)[:, 0], self.as_users(covariance))
+
+    def as_users(self, centred: Array) -> Array:
+        """A matrix of centred products of Z, as the same for X."""
+        if len(self.replaced) or any(indicators[1:].any() for _, indicators in self.frame.centring):
+            return self.inverse.mT @ centred @ self.inverse
+        return centred

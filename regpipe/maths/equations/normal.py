@@ -1,0 +1,236 @@
+"""The normal equations of every group, factorised: what each estimator, error and regret starts from."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from regpipe.limits import require_memory
+from regpipe.maths.arrays import NO_ROUNDOFF, ROUNDOFF, Array, diagonal, outer, quadratic, ratio
+from regpipe.maths.columns.frame import Frame
+from regpipe.maths.equations import assemble
+from regpipe.maths.equations.absorb.projection import Absorbed, project
+from regpipe.maths.equations.assemble import Profile
+from regpipe.maths.equations.coordinates import Coordinates, Moments, wide_frame
+from regpipe.maths.equations.orthogonalise import SUM_NOISE, Factorisation, Tolerance, orthogonalise
+from regpipe.maths.equations.precision import EARLIER_ROUNDINGS, Precision
+from regpipe.maths.equations.preconditioner import Preconditioner
+from regpipe.maths.statistic import Statistic
+
+_WORKING_COPIES = 14
+
+
+@dataclass(frozen=True)
+class NormalEquations:
+    coordinates: Coordinates
+    profile: Profile  # of the wide columns
+    precision: Precision
+    total: Array  # the Gram matrix of X, centred
+    products: Array  # that of the wide columns, within the absorbed effects if there are any
+    scale: Array  # for each column of Z, the squares that went into `products`
+    n: Array
+    log_weights: Array
+    references: dict[str, Array]  # by group; where it is not the model's, that level's terms are aliased
+    factorisation: Factorisation  # over the terms and the responses
+    absorbed: Absorbed | None
+
+    @property
+    def frame(self) -> Frame:
+        return self.coordinates.frame
+
+    @property
+    def terms(self) -> int:
+        return self.frame.term_count
+
+    @property
+    def used(self) -> slice:
+        """The positions that the factorisation is over."""
+        return slice(self.frame.terms.start, self.frame.size)
+
+    @property
+    def aliased(self) -> Array:
+        return self.factorisation.aliased[:, : self.terms]
+
+    @property
+    def slopes(self) -> Array:
+        """How many terms each group keeps."""
+        return (~self.aliased).sum(axis=1)
+
+    @property
+    def rank(self) -> Array:
+        return self.slopes + (self.absorbed.rank if self.absorbed else 0)
+
+    @cached_property
+    def sizes(self) -> Array:
+        """Σ|βᵢ|‖xᵢ‖ for each residual Σβᵢxᵢ, which its rounding errors are shares of."""
+        return (np.abs(self.factorisation.in_terms) @ self.profile.norm[:, self.used, None])[:, :, 0]
+
+    @property
+    def nothing(self) -> Array:
+        """For each response, a residual sum of squares too small to tell from zero."""
+        return (NO_ROUNDOFF * self.sizes[:, self.terms :]) ** 2
+
+    @cached_property
+    def rss(self) -> Array:
+        squares = self.factorisation.squares[:, self.terms :]
+        return squares * (squares > self.nothing) * (self.n > self.rank)[:, None]
+
+    def is_only_rounding(self, squares: Array) -> Array:
+        """Whether a sum of squares for each response is within that response's own rounding."""
+        return squares <= ((1 + EARLIER_ROUNDINGS) * ROUNDOFF * self.profile.norm[:, self.frame.responses]) ** 2
+
+    @cached_property
+    def normalisers(self) -> Array:
+        """What scales each term's residual to unit length, or zero where it is aliased."""
+        return ratio(~self.aliased, np.sqrt(self.factorisation.squares[:, : self.terms]), 0)
+
+    @cached_property
+    def root(self) -> Array:
+        """R with RRᵀ = (XᵀWX)⁻¹ over the kept terms."""
+        return (self.factorisation.in_terms[:, : self.terms, : self.terms] * self.normalisers[:, :, None]).mT
+
+    @property
+    def orthonormal(self) -> Array:
+        """Each term's residual, of unit length, as a row of coefficients of Z's terms."""
+        return self.factorisation.in_basis[:, : self.terms, : self.terms] * self.normalisers[:, :, None]
+
+    def by_position(self, values: Array) -> Array:
+        """Pad values that start at the first term, along their second axis, to all of the frame's positions."""
+        start = self.frame.terms.start
+        return np.pad(values, ((0, 0), (start, self.frame.size - start - values.shape[1]), (0, 0)))
+
+    def least_squares(self) -> Array:
+        """The coefficients by position: groups × columns × responses."""
+        return self.by_position(0.0 - self.factorisation.in_terms[:, self.terms :, : self.terms].mT)
+
+    def residual(self, coefficients: Array | None = None) -> Array:
+        """y - Xβ as combinations of Z, by position. The coefficients default to those of least squares."""
+        residual = self.by_position(self.factorisation.in_basis[:, self.terms :].mT)
+        return residual if coefficients is None else residual - self._departure(coefficients)
+
+    def excess_rss(self, coefficients: Array) -> Array:
+        """How much larger the residual sum of squares is with these coefficients than with those of least squares.
+
+        The distance between the two gives it best, unless least squares rests on the last digits of its terms.
+        """
+        size, residual = self.frame.size, self.coordinates.unrefined.residual(coefficients)
+        direct = quadratic(self.products[:, :size, :size], residual) - self.rss
+        distance = quadratic(self.coordinates.narrowed(self.products), self._departure(coefficients))
+        noise = SUM_NOISE * (diagonal(self.total)[:, None] @ residual**2)[:, 0]
+        return np.where(np.abs(distance - direct) <= noise, distance, direct)
+
+    def _departure(self, coefficients: Array) -> Array:
+        departure = self.coordinates.inverse @ (coefficients - self.least_squares())
+        return self.by_position(departure[:, self.used])
+
+    def loadings(self, positions: slice) -> Array:
+        """The products of the orthonormal terms with some centred columns of X: groups × terms × those."""
+        return self.orthonormal @ self.products[:, self.coordinates.source[self.frame.terms], positions]
+
+    @cached_property
+    def moments(self) -> Moments:
+        """Of X, over the rows that count."""
+        if self.absorbed:
+            return self.absorbed.moments(self.total, self._within)
+        return self.coordinates.unrefined.moments(self.total)
+
+    def within(self) -> Moments:
+        """The moments that the slopes are fitted to."""
+        if not self.absorbed:
+            return self.moments
+        weight = self.moments.weight
+        covariance = self.coordinates.unrefined.as_users(ratio(self._within, weight[:, None, None], 0))
+        return Moments(weight, np.zeros_like(self.moments.mean), covariance)
+
+    @cached_property
+    def _within(self) -> Array:
+        """Rebuilt from the factorisation, since large effects cancel X's own products."""
+        found, gram = self.factorisation, self.coordinates.narrowed(self.products)[:, self.used, self.used]
+        spanned = self.loadings(slice(self.frame.size))
+        unspanned = np.pad(self.aliased, ((0, 0), (0, self.frame.layout.responses)), constant_values=True)
+        rest = found.in_basis * (unspanned & (found.squares > found.noise))[:, :, None]
+        overlap = self.orthonormal @ gram[:, : self.terms] @ rest.mT  # with the terms after an aliased one
+        within = spanned.mT @ spanned
+        within[:, self.used, self.used] += rest @ gram @ rest.mT - overlap.mT @ overlap
+        explained = diagonal(within) <= SUM_NOISE**2 * diagonal(self.total)
+        explained[:, self.used] &= found.aliased
+        return within * outer(~explained, ~explained)
+
+
+def normal_equations(
+    frame: Frame,
+    statistic: Statistic,
+    preconditioner: Preconditioner | None = None,
+    precision: Precision | None = None,
+    named: Container[str] = (),
+) -> NormalEquations:
+    """`named` has the factors whose reference level the formula names."""
+    precision = precision or Precision.of_float64(frame.layout.columns)
+    wide = wide_frame(frame, preconditioner)
+    what = f"Solving for {wide.size:,} columns" + (f" in each of {frame.group_count:,} groups" if frame.groups else "")
+    require_memory(8 * _WORKING_COPIES * frame.group_count * wide.size**2, what)
+    profile = assemble.profile(wide, statistic)
+    coordinates = Coordinates(frame, profile.mean, preconditioner)
+    total = products = assemble.gram(wide, statistic, coordinates.origin)
+    absorbed, squares = None, diagonal(total)
+    if frame.layout.absorbed:
+        absorbed, products, squares = project(coordinates, statistic, total)
+    references, scale = assemble.group_references(frame, statistic), squares[:, coordinates.source]
+    tolerance = Tolerance(
+        _references_left_out(frame, references),
+        precision.rounding(frame, profile),
+        precision.rounding(frame, profile, coarsest=ROUNDOFF),
+        frame.by_position(precision.computed),
+    )
+    found = _factorise(frame, coordinates.narrowed(products), coordinates.matrix, tolerance, scale, named)
+    n, log_weights = _count(frame, statistic, absorbed)
+    own = total[:, : frame.size, : frame.size]
+    return NormalEquations(
+        coordinates, profile, precision, own, products, scale, n, log_weights, references, found, absorbed
+    )
+
+
+def named_references(frame: Frame, named: Container[str]) -> Array:
+    """The columns of the reference levels of these factors, which only a term that keeps every level has."""
+    mask = np.zeros(frame.size, bool)
+    for block, span in frame.categorical:
+        for factor, labels in zip(block.factors, frame.cells(block)):
+            mask[span] |= (labels.codes == frame.references[factor]) & (factor in named)
+    return mask
+
+
+def _factorise(
+    frame: Frame, gram: Array, matrix: Array, tolerance: Tolerance, scale: Array, named: Container[str]
+) -> Factorisation:
+    """A named reference level comes last in its term, so that if a level must be aliased, it is that one."""
+    used, order = slice(frame.terms.start, None), None
+    if (last := named_references(frame, named)).any():
+        block = np.searchsorted(frame.starts, np.arange(frame.size), side="right")
+        order = np.lexsort((last, block))[used]
+    at = used if order is None else order
+    own = tolerance.at(at)
+    found = orthogonalise(gram[:, at][:, :, at], frame.term_count, matrix[:, at][:, :, at], own, scale[:, at])
+    return found if order is None else found.reordered(np.argsort(order))
+
+
+def _count(frame: Frame, statistic: Statistic, absorbed: Absorbed | None) -> tuple[Array, Array]:
+    """Each group's n and Σ log w."""
+    main = statistic.table(frame.layout.by)
+    n = assemble.group_totals(frame, main, main.count).astype(np.int64)
+    log_weights = np.zeros(frame.group_count)
+    for logs in statistic.log_weights:
+        log_weights += assemble.group_totals(frame, logs, logs.count * logs.means()[:, 0])
+    if absorbed:
+        n -= np.bincount(absorbed.singleton_groups, minlength=len(n))
+        log_weights -= np.bincount(absorbed.singleton_groups, np.log(absorbed.singleton_weights), len(n))
+    return n, log_weights
+
+
+def _references_left_out(frame: Frame, references: dict[str, Array]) -> Array:
+    """The columns of the levels that are a group's own reference."""
+    left_out = np.zeros((frame.group_count, frame.size), bool)
+    for block, span in frame.categorical:
+        for factor, full, labels in zip(block.factors, block.full, frame.cells(block)):
+            left_out[:, span] |= (references[factor][:, None] == labels.codes) & (not full)
+    return left_out
