@@ -5,8 +5,8 @@ import pyarrow as pa
 from regpipe.data.location import Location, explained
 from regpipe.options import Study
 from regpipe.report.study_page import render_study
-from regpipe.store.archive import parquet_bytes
 from regpipe.store.syncing import make_folder, sync
+from regpipe.store.tables import parquet_bytes
 from regpipe.store.writing import write_all
 from regpipe.synthetic.study import DESIGNS, measure
 

@@ -4,15 +4,14 @@ import os
 import re
 from collections.abc import Mapping
 from datetime import date
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args, get_origin
 from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta, Struct
 
+from regpipe.catalogue import COVARIANCES, ESTIMATORS, require_compatible
 from regpipe.errors import JobError, suggestion
-
-PENALISED = ("ridge", "lasso", "elastic_net")
 
 # What an unset option means. The fields themselves stay None, so that `check` can tell what was given.
 DEFAULTS: dict[str, Any] = {"vcov": "iid", "penalty": "cv", "l1_ratio": 0.5}
@@ -22,6 +21,13 @@ def _help(text: str, *roles: Literal["path", "model"]) -> Meta:
     """A `path` is relative to its job file. A `model` option is part of `model_id`."""
     return Meta(description=text, extra={"roles": roles})
 
+
+if TYPE_CHECKING:
+    EstimatorName = str
+    VcovName = str
+else:
+    EstimatorName = Literal[*ESTIMATORS]
+    VcovName = Literal[*(name for name in COVARIANCES if name != "cluster")]  # which has an option of its own
 
 Data = Annotated[str | list[str], _help("Parquet folder, file or glob, or several; local or a URL.", "path")]
 Scheduler = Annotated[str | None, _help("A dask scheduler's address. Default: an active dask client, else threads.")]
@@ -66,10 +72,7 @@ class Job(Options, frozen=True, kw_only=True):
     missing: Annotated[Literal["drop", "error"], _help("What to do with a row that has a null or NaN.", "model")] = (
         "drop"
     )
-    estimator: Annotated[
-        Literal["ols", "orthonormal", "orthogonal", "ridge", "lasso", "elastic_net"],
-        _help("How to estimate β.", "model"),
-    ] = "ols"
+    estimator: Annotated[EstimatorName, _help("How to estimate β.", "model")] = "ols"
     second_moment: Annotated[
         str | list[list[float]] | None,
         _help("A known E[xxᵀ] for `orthogonal`: a Parquet table of term_i, term_j and value.", "path", "model"),
@@ -83,7 +86,7 @@ class Job(Options, frozen=True, kw_only=True):
     ] = None
     truth: Annotated[str | None, _help("The known β and Σ that `regpipe simulate` wrote.", "path")] = None
     weights: Annotated[str | None, _help("A column of precision weights.", "model")] = None
-    vcov: Annotated[Literal["iid", "hc1"] | None, _help("The standard errors. Default: iid.", "model")] = None
+    vcov: Annotated[VcovName | None, _help("The standard errors. Default: iid.", "model")] = None
     cluster: Annotated[list[str] | None, _help("One or two columns to cluster the errors by.", "model")] = None
     by: Annotated[list[str] | None, _help("Columns whose every group gets its own model.", "model")] = None
     window: Annotated[str | None, _help("Fit only the days before `as_of`, such as '30d' or '4w'.", "model")] = None
@@ -96,7 +99,7 @@ class Job(Options, frozen=True, kw_only=True):
 
     @property
     def cross_validates(self) -> bool:
-        return self.estimator in PENALISED and self.penalty in (None, DEFAULTS["penalty"])
+        return "penalty" in ESTIMATORS[self.estimator].takes and self.penalty in (None, DEFAULTS["penalty"])
 
     @property
     def lasso_share(self) -> float:
@@ -105,8 +108,15 @@ class Job(Options, frozen=True, kw_only=True):
 
     @property
     def error_kind(self) -> str:
-        """The kind of standard errors: iid, hc1 or cluster."""
+        """A key of `COVARIANCES`."""
         return "cluster" if self.cluster else self.vcov or DEFAULTS["vcov"]
+
+    @property
+    def features(self) -> set[str]:
+        """For `require_compatible`: the options that are set, and what follows from them."""
+        given = {name for name in self.__struct_fields__ if getattr(self, name) not in (None, "", [])}
+        implied = {"standard errors": self.vcov or self.cluster, self.vcov: self.vcov, "cv": self.cross_validates}
+        return given | {name for name, holds in implied.items() if name and holds}
 
     @property
     def model_options(self) -> dict[str, Any]:
@@ -122,15 +132,8 @@ class Job(Options, frozen=True, kw_only=True):
         return int(match[1]) * (7 if match[2][0] in "wW" else 1)
 
     def check(self) -> None:
+        require_compatible(self.estimator, self.features)
         rules = [
-            (self.penalty is not None and self.estimator not in PENALISED, "`penalty` needs a penalised `estimator`: "
-             "ridge, lasso or elastic_net."),
-            (self.l1_ratio is not None and self.estimator != "elastic_net", "`l1_ratio` needs `estimator` "
-             "elastic_net."),
-            (self.second_moment and self.estimator != "orthogonal", "`second_moment` needs `estimator` orthogonal."),
-            ((self.vcov or self.cluster) and self.estimator != "ols", f"`estimator` {self.estimator} has no standard "
-             "errors, so `vcov` and `cluster` do not apply. Leave them out, or use ols."),
-            (self.cluster and self.vcov == "iid", "`cluster` contradicts `vcov` iid. Leave `vcov` out."),
             (len(self.cluster or ()) > 2, "`cluster` takes one or two columns."),
             (len(set(self.cluster or ())) < len(self.cluster or ()), "`cluster` names a column twice."),
             (len(set(self.by or ())) < len(self.by or ()), "`by` names a column twice."),

@@ -9,15 +9,17 @@ from regpipe.assess.assess import assess
 from regpipe.data.location import Location
 from regpipe.data.source import IN_MEMORY, Source, is_table, table_source
 from regpipe.errors import DataChangedError
+from regpipe.maths.reduction.reducer import Reducer
 from regpipe.options import Job
 from regpipe.plan.plan import plan
 from regpipe.publish.publish import publish
 from regpipe.result import Fit
 from regpipe.scan.blas import limit_scipy_too
 from regpipe.scan.runners import open_runner
-from regpipe.scan.scan import scan
-from regpipe.solve.solve import solve
+from regpipe.scan.scan import Usage, scan
+from regpipe.solve.solve import Solution, solve, solver_of
 from regpipe.store.archive import Archive
+from regpipe.tuning import DEFAULT_TUNING, Tuning
 
 ATTEMPTS = 3
 
@@ -43,25 +45,30 @@ def fit(data: Any, formula: str, **options: Any) -> Fit:
         return run_job(job, source=source)
 
 
-def run_job(job: Job, stage: Stage = lambda function: function, source: Source | None = None) -> Fit:
+def run_job(
+    job: Job, stage: Stage = lambda function: function, source: Source | None = None, tuning: Tuning = DEFAULT_TUNING
+) -> Fit:
     """Start again if a file changes under the scan."""
     for _ in range(ATTEMPTS - 1):
         try:
-            return _run_stages(job, stage, source)
+            return _run_stages(job, stage, source, tuning)
         except DataChangedError as error:
             log.warning("Starting again: %s", error)
-    return _run_stages(job, stage, source)
+    return _run_stages(job, stage, source, tuning)
 
 
-def _run_stages(job: Job, stage: Stage, source: Source | None) -> Fit:
+def _run_stages(job: Job, stage: Stage, source: Source | None, tuning: Tuning) -> Fit:
     with (
         Archive(Location.parse(job.out)).writing_as(job.name) if job.out else nullcontext() as archive,
         open_runner(job.scheduler, job.threads, shared=source is None) as runner,
     ):
-        planned = stage(plan)(job, archive, source)
-        scanned = stage(scan)(planned, runner)
-        limit_scipy_too()  # only now, so that its memory does not add to the scan's
-        estimate = stage(solve)(planned, scanned, runner)
-        run = stage(assess)(planned, scanned, estimate)
-        stage(publish)(planned, scanned, run)
+        planned = stage(plan)(job, archive, source, tuning)
+        solver, usage = solver_of(planned), Usage()
+        step: Reducer[Any] | Solution = next(solver)
+        while isinstance(step, Reducer):  # once, for most fits
+            slices, used = stage(scan)(planned, step, runner)
+            limit_scipy_too()  # only now, so that its memory does not add to the scan's
+            step, usage = stage(solve)(solver, slices), usage + used
+        run = stage(assess)(planned, step, usage)
+        stage(publish)(planned, run, usage)
     return Fit(run)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from regpipe.assess.run import Run, stored_run
+from regpipe.assess.run import Run, StoredRun
+from regpipe.catalogue import require_compatible
 from regpipe.data.location import Location
 from regpipe.data.source import IN_MEMORY, Source, find_source, is_table, table_source
 from regpipe.errors import DataError, JobError, suggestion
@@ -19,29 +20,25 @@ from regpipe.report.text import as_text
 from regpipe.report.verdict import verdict
 from regpipe.scan.runners import open_runner
 from regpipe.store.archive import Archive
-
-
-class _Table:
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, fit: Fit | None, owner: type) -> pa.Table:
-        return self if fit is None else fit._run.table(self.name)
+from regpipe.store.tables import SCHEMAS
 
 
 class Fit:
-    """One run. Each table is a `pyarrow.Table`; docs/output.md lists their columns."""
+    """One run. Its tables are attributes: `coefficients`, `summary`, `regret` and the others of docs/output.md.
 
-    coefficients = _Table()
-    summary = _Table()
-    regret = _Table()
-    directions = _Table()
-    groups = _Table()  # None without `by`
-    effects = _Table()  # None without absorbed effects
-    path = _Table()  # None without cross-validation
+    Each is a `pyarrow.Table`, or None if the run does not have it.
+    """
 
     def __init__(self, run: Run) -> None:
         self._run = run
+
+    def __getattr__(self, name: str) -> pa.Table:
+        if name not in SCHEMAS:
+            raise AttributeError(f"'Fit' object has no attribute {name!r}", name=name, obj=self)
+        return self._run.table(name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *SCHEMAS]
 
     @property
     def run_id(self) -> str:
@@ -73,12 +70,14 @@ class Fit:
         asked = Prediction.parse(
             {"model": "", "data": IN_MEMORY if is_table(data) else data, "out": out or "", **options}
         )
+        if asked.intervals:
+            require_compatible(self.summary["estimator"][0].as_py(), {"intervals", *self._run.fitted.design.features})
         place = Location.parse(asked.out) if out else None
         opened: AbstractContextManager[Source] = (
             table_source(data) if is_table(data) else nullcontext(find_source(asked.data, place))
         )
         with opened as source:
-            scorer = make_scorer(self._run.saved(), source, asked.intervals)
+            scorer = make_scorer(self._run.fitted, source, asked.intervals)
             if not place:
                 return score_in_memory(scorer, source)
             with open_runner(asked.scheduler, asked.threads, source.shared) as runner:
@@ -91,7 +90,7 @@ class Fit:
         return render_fragment(self._run)
 
     def _moments(self, responses: bool) -> Array:
-        model = self._run.saved().model
+        model = self._run.fitted.model
         frame = model.fitted.frame
         moments = np.array(model.second_moment[:, frame.terms, frame.responses if responses else frame.terms])
         return moments if frame.groups else moments[0]
@@ -105,7 +104,7 @@ def load(out: str | os.PathLike[str], run_id: str | None = None) -> Fit:
         raise DataError(f"No run has been published to {archive.root}. Name the `out` folder of a fit.")
     if run_id is not None and run_id not in runs:
         raise JobError(f"There is no run {run_id!r} in {archive.root}. {suggestion(run_id, runs)}")
-    return Fit(stored_run(archive, run_id or runs[0]))
+    return Fit(StoredRun(archive, run_id or runs[0]))
 
 
 def predict(options: Prediction) -> Scored:

@@ -12,6 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from regpipe.options import Job
+from regpipe.pipeline import run_job
+from regpipe.tuning import Tuning
+
 ROOT = Path(__file__).parent.parent
 FLIGHTS = ROOT / "data" / "flights"
 COMMAND = [sys.executable, "-m", "regpipe"]
@@ -39,6 +43,15 @@ def write_split(folder, frame, files, **options):
     for index, rows in enumerate(np.array_split(np.arange(len(frame)), files)):
         write(Path(folder) / f"part-{index}.parquet", frame.iloc[rows], **options)
     return folder
+
+
+def tuned(**thresholds):
+    """`regpipe.fit`, with other thresholds."""
+
+    def fit(data, formula, **options):
+        return run_job(Job.parse({"data": data, "formula": formula, **options}), tuning=Tuning(**thresholds))
+
+    return fit
 
 
 def column(fit, name="estimate"):

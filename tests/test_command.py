@@ -114,9 +114,9 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_publishes_nothing(tmp_path):
     data = regpipe.simulate(tmp_path / "data", rows=4_000_000, terms=2, partitions=1)
     # Each batch is slowed, so that the scan is still going when the signal comes.
     script = (
-        "import sys, time; from regpipe import cli; from regpipe.scan import summing\n"
-        "quick = summing.FirstPass.__call__\n"
-        "summing.FirstPass.__call__ = lambda *arguments: time.sleep(0.3) or quick(*arguments)\n"
+        "import sys, time; from regpipe import cli; from regpipe.solve.products import Products\n"
+        "quick = Products.summarise\n"
+        "Products.summarise = lambda *arguments: time.sleep(0.3) or quick(*arguments)\n"
         f"cli.main(['fit', {data!r}, 'y ~ .', '--out', {str(tmp_path / 'out')!r}])"
     )
     terminal, screen = pty.openpty()

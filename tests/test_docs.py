@@ -10,10 +10,10 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from regpipe.assess.schemas import SCHEMAS
 from regpipe.jobfile import read_job_file
 from regpipe.options import Job
 from regpipe.pipeline import run_job
+from regpipe.store.tables import SCHEMAS
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from regpipe.maths.arrays import Array, diagonal, outer, ratio
+from regpipe.maths.columns.frame import CONSTANT
 from regpipe.maths.equations.coordinates import Coordinates
 from regpipe.maths.regret.compare import Comparison
 from regpipe.maths.regret.drift import OUTLIER_MADS, Drift, centre_and_spread
@@ -69,14 +70,14 @@ class Narrator:
         frame = self.coordinates.frame
         # The step to the partition's own fit. A touch of all the rows decides whatever its own leave open.
         whole = self.grams.sum(axis=0)
-        blend = (gram + whole * (1e-6 * gram[0, 0] / whole[0, 0]))[frame.terms, frame.terms]
+        blend = (gram + whole * (1e-6 * gram[CONSTANT, CONSTANT] / whole[CONSTANT, CONSTANT]))[frame.terms, frame.terms]
         shrink = ratio(1, np.sqrt(diagonal(blend)), 0)
         inverse = np.linalg.pinv(blend * outer(shrink, shrink), 1e-13, hermitian=True) * outer(shrink, shrink)
         to_users = self.coordinates.matrix[0, frame.terms, frame.terms]
         step = to_users @ inverse @ (gram @ residual)[frame.terms]
         scores = ratio(step**2, np.vecdot(to_users @ inverse, to_users), 0)
         if frame.layout.intercept:
-            scores[0], mean_error = 0, comparison.mean_error[at]
+            scores[CONSTANT], mean_error = 0, comparison.mean_error[at]
             if not (scores.any() and comparison.relative_regret_in_slopes[at] > self.threshold / 2):
                 response, side = self.names[frame.responses][at[1]], "higher" if mean_error > 0 else "lower"
                 return f"{response} is {abs(mean_error):.3g} {side} than predicted (Intercept)"
@@ -85,18 +86,13 @@ class Narrator:
         return f"the coefficient of {name} is {model + step[term]:.3g} here, against {model:.3g}"
 
     @cached_property
-    def _plain(self) -> Array:
-        frame = self.coordinates.frame
-        return frame.plain[: -frame.layout.responses]
-
-    @cached_property
     def _plain_names(self) -> list[str]:
-        return [self.names[position] for position in self._plain]
+        return [self.names[position] for position in self.coordinates.frame.plain_terms]
 
     def _profile(self, own: Statistic) -> tuple[Array, Array]:
         """The plain terms' means and standard deviations."""
-        cells, terms = own.table(()), slice(len(self._plain))
-        return cells.means()[0, terms], np.sqrt(cells.squares()[0, terms] / cells.weight)
+        table, terms = own.table(()), self.coordinates.frame.layout.term_columns
+        return table.means()[0, terms], np.sqrt(table.squares()[0, terms] / table.weight)
 
     @cached_property
     def _usual(self) -> _Usual:

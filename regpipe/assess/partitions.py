@@ -1,6 +1,8 @@
 """`held_out` and `break`: the model against each partition, and against the best split of them."""
 
+from collections import Counter
 from dataclasses import replace
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -21,39 +23,34 @@ from regpipe.maths.regret.compare import (
     chunks,
     held_out,
 )
-from regpipe.maths.statistic import Statistic, merge
+from regpipe.maths.statistic import Statistic
 from regpipe.plan.plan import Plan
-from regpipe.plan.shards import PartitionRange, partition_capacity
-from regpipe.scan.harvest import Part, pooled
+from regpipe.plan.shards import PartitionRange
 from regpipe.scan.runners import parallel_map
-from regpipe.scan.scan import Scanned
 from regpipe.solve.estimate import Estimate
+from regpipe.solve.problem import Problem
 
 ROWS_A_TERM = 10
 
 _ORIGIN_SAMPLE = 15
 
 
-def partition_findings(plan: Plan, scanned: Scanned, estimate: Estimate) -> list[Finding]:
-    equations = scanned.equations
-    parts = _pool(scanned.harvest.parts, equations)
-    extents, statistics = [part.extent for part in parts], [merge(part.sums) for part in parts]
+def partition_findings(plan: Plan, problem: Problem, estimate: Estimate) -> list[Finding]:
+    equations = problem.equations
+    ranges, statistics = _held_out_sets(plan, problem)
     n, dropped = np.array([own.n for own in statistics]), np.array([own.tally.dropped for own in statistics])
-    if len(parts) < 2:
-        few = f"Its {extents[0].count:,} partitions have too few rows to hold any out."
-        why = "There is only one partition." if extents[0].count == 1 else few
+    if len(statistics) < 2:
+        few = f"Its {ranges[0].count:,} partitions have too few rows to hold any out."
+        why = "There is only one partition." if ranges[0].count == 1 else few
         return [
-            not_computed("held_out", why, **_extent_columns(extents), n=n[0], n_dropped=dropped[0]),
+            not_computed("held_out", why, **_range_columns(ranges), n=n[0], n_dropped=dropped[0]),
             not_computed("break", why),
         ]
 
-    frame, coordinates, whole = (
-        equations.frame,
-        _central_coordinates(equations, statistics),
-        Fits(np.empty(0), equations.rss, equations.rank[:, None]),
-    )
-    rounding = negligible_loss(equations, equations.factorisation.noise[0, equations.terms :] / equations.n[0])
-    stack = np.empty((len(parts), frame.size, frame.size))
+    frame, coordinates = equations.frame, _central_coordinates(equations, statistics)
+    whole = Fits(np.empty(0), equations.rss, equations.rank[:, None])
+    rounding = negligible_loss(equations, equations.factorisation.noise[0, equations.responses] / equations.n[0])
+    stack = np.empty((len(statistics), frame.size, frame.size))
 
     def fill(chunk: slice) -> None:
         for gram, statistic in zip(stack[chunk], statistics[chunk]):
@@ -68,41 +65,47 @@ def partition_findings(plan: Plan, scanned: Scanned, estimate: Estimate) -> list
         aliased = frame.terms.start + np.flatnonzero(estimate.aliased)
         stack[:, aliased] = stack[:, :, aliased] = 0
         comparison, residuals = held_out(frame, stack, n, whole, rounding, mapper, refit if estimate.refit else None)
-        lasting = _break(frame, stack, n, extents, whole, rounding, mapper)
+        lasting = _break(frame, stack, n, ranges, whole, rounding, mapper)
     narrator = Narrator(coordinates, plan.design.names_by_position(frame), statistics, stack, plan.job.drift_threshold)
     columns = judged(
-        comparison, None, stack, residuals, statistics, narrator, rounding, [_pooling_note(e) for e in extents]
+        comparison, None, stack, residuals, statistics, narrator, rounding, [_pooling_note(e) for e in ranges]
     )
-    return [Finding("held_out", columns | _extent_columns(extents), len(parts)), lasting]
+    return [Finding("held_out", columns | _range_columns(ranges), len(statistics)), lasting]
 
 
-def _extent_columns(extents: list[PartitionRange]) -> dict[str, Any]:
+def _range_columns(ranges: list[PartitionRange]) -> dict[str, Any]:
     return {
-        "partition": np.array([[extent.first] for extent in extents], object),
-        "last_partition": np.array([[extent.last] for extent in extents], object),
-        "partitions": np.array([[extent.count] for extent in extents]),
+        "partition": np.array([[own.first] for own in ranges], object),
+        "last_partition": np.array([[own.last] for own in ranges], object),
+        "partitions": np.array([[own.count] for own in ranges]),
     }
 
 
-def _pool(parts: tuple[Part, ...], equations: NormalEquations) -> list[Part]:
-    """Join neighbours until each has enough rows, dropped ones included, and all fit in memory."""
-    rows = [sum(statistic.n + statistic.tally.dropped for statistic in part.sums) for part in parts]
-    stride = -(-np.count_nonzero(rows) // max(partition_capacity(equations.frame.size), 2))
-    pools: list[list[Part]] = [[]]
+def _held_out_sets(plan: Plan, problem: Problem) -> tuple[list[PartitionRange], list[Statistic]]:
+    """Neighbours are pooled until each set has enough rows, dropped ones included, and all the sets fit in memory."""
+    slices, frame = problem.slices, problem.equations.frame
+    rows: Counter[int] = Counter()
+    for label, statistic in slices.states.items():
+        rows[label.partition] += statistic.n + statistic.tally.dropped
+    filled, needed = +rows, ROWS_A_TERM * frame.term_count
+    fewest = ceil(len(filled) / max(plan.tuning.partition_capacity(frame.size), 2))
+    pools: list[list[int]] = [[]]
     total = 0
-    for part, count in zip(parts, rows):
-        if count:
-            pools[-1].append(part)
-            if (total := total + count) >= ROWS_A_TERM * equations.terms and len(pools[-1]) >= stride:
-                pools.append([])
-                total = 0
-    if len(pools) > 1 and total < ROWS_A_TERM * equations.terms:
+    for partition, count in filled.items():
+        pools[-1].append(partition)
+        if (total := total + count) >= needed and len(pools[-1]) >= fewest:
+            pools.append([])
+            total = 0
+    if len(pools) > 1 and total < needed:
         pools[-2:] = [pools[-2] + pools[-1]]
-    return [pooled(pool) if len(pool) > 1 else pool[0] for pool in pools]
+    pool_of = {partition: index for index, pool in enumerate(pools) for partition in pool}
+    covered = [[own for first in pool for own in plan.partitions[first : first + slices.stride]] for pool in pools]
+    statistics = slices.pooled(lambda label: pool_of.get(label.partition))
+    return list(map(PartitionRange.spanning, covered)), list(statistics.values())
 
 
-def _pooling_note(extent: PartitionRange) -> list[str]:
-    return [f"{extent.count:,} partitions pooled"] if extent.count > 1 else []
+def _pooling_note(own: PartitionRange) -> list[str]:
+    return [f"{own.count:,} partitions pooled"] if own.count > 1 else []
 
 
 def _central_coordinates(equations: NormalEquations, statistics: list[Statistic]) -> Coordinates:
@@ -115,13 +118,13 @@ def _central_coordinates(equations: NormalEquations, statistics: list[Statistic]
 
 
 def _break(
-    frame: Frame, stack: Array, n: Array, extents: list[PartitionRange], whole: Fits, rounding: Array, mapper: Mapper
+    frame: Frame, stack: Array, n: Array, ranges: list[PartitionRange], whole: Fits, rounding: Array, mapper: Mapper
 ) -> Finding:
     filled = np.flatnonzero(n)
     if not (found := best_break(frame, stack if n.all() else stack[filled], int(n.sum()), whole, rounding, mapper)):
         return not_computed("break", f"It takes {2 * MIN_PARTITIONS_BESIDE_BREAK} partitions to look for one.")
     columns = {
-        "partition": np.array([extents[index].first for index in filled[found.first_after]], object),
+        "partition": np.array([ranges[index].first for index in filled[found.first_after]], object),
         "n": n.sum(),
         "loss": found.loss,
         "best_loss": found.best_loss,

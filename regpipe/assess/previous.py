@@ -1,6 +1,5 @@
 """`previous`: the last published model, on the files added since."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from itertools import islice
 from typing import Any
@@ -8,21 +7,22 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from regpipe.assess.findings import Finding, Split, not_computed, splitter_of
+from regpipe.assess.findings import Departure, Finding, SecondMoment, not_computed
 from regpipe.assess.judge import judged, negligible_loss
 from regpipe.assess.notes import Narrator
 from regpipe.maths.arrays import Array, diagonal, outer, ratio
 from regpipe.maths.columns.linear import Linear
 from regpipe.maths.equations import assemble
+from regpipe.maths.equations.centring import Centring
 from regpipe.maths.equations.coordinates import Coordinates, wide_frame
 from regpipe.maths.equations.orthogonalise import SUM_NOISE
+from regpipe.maths.reduction.slices import Slices
 from regpipe.maths.regret.compare import Comparison, compare, fit_each, fixed_model_test, with_free_directions
 from regpipe.maths.regret.drift import Evidence
-from regpipe.maths.statistic import Statistic, merge
+from regpipe.maths.statistic import Statistic
 from regpipe.plan.history import Previous
 from regpipe.plan.plan import Plan
-from regpipe.scan.scan import Scanned
-from regpipe.solve.saved import read_model
+from regpipe.solve.problem import Problem
 from regpipe.store.archive import Archive
 
 PEERS = 60
@@ -30,8 +30,6 @@ PEERS = 60
 # Past these, the old rows' sums have cancelled against the new ones', or are too noisy beside them for Chow's test.
 _LEAST_OLD_SHARE = 1e-6
 _MOST_NOISE_RATIO = 100
-
-type _Outcome = tuple[Finding, Callable[[], Split] | None]
 
 
 @dataclass(frozen=True)
@@ -47,32 +45,33 @@ class _Trial:
     rounding: Array  # a negligible loss
 
 
-def previous_finding(plan: Plan, archive: Archive, scanned: Scanned) -> _Outcome:
+def previous_finding(plan: Plan, archive: Archive, problem: Problem) -> tuple[Finding, Departure | None]:
     if not (previous := plan.previous):
         return not_computed("previous", "There is no earlier run of this model."), None
-    saved = read_model(archive, previous.run_id)
-    if not (saved and previous.listed and plan.source.shared):
+    earlier = archive.model(previous.run_id)
+    if not (earlier and previous.listed and plan.source.shared):
         return not_computed("previous", f"It is not known which files are new since run {previous.run_id}."), None
-    if (saved.design.layout, saved.design.numerics) != (plan.design.layout, plan.design.numerics):
+    if (earlier.design.layout, earlier.design.numerics) != (plan.design.layout, plan.design.numerics):
         return not_computed("previous", f"Run {previous.run_id} had other columns."), None
-    added, remarks = scanned.harvest.added[0] if scanned.harvest.added else None, _left_out(plan, previous)
+    added = problem.slices.pooled(lambda label: "added" if label.added else None).get("added")
+    remarks = _left_out(plan, previous)
     if not added or not added.n + added.tally.dropped:
         return not_computed("previous", "; ".join(remarks) or f"No rows were added since run {previous.run_id}."), None
 
-    trial, partitions = _try_out(saved.model.fitted, added, scanned), _new_partitions(plan, previous)
+    trial, partitions = _try_out(earlier.model.fitted, added, problem), _new_partitions(plan, previous)
     frame = trial.coordinates.frame
-    names, older = plan.design.names_by_position(frame), _older(scanned, set(partitions))
+    names, older = plan.design.names_by_position(frame), _older(problem.slices)
     narrator = Narrator(trial.coordinates, names, older, trial.whole, plan.job.drift_threshold)
     peers = _peers(plan, archive, previous)
     columns = judged(trial.comparison, peers, trial.new, trial.residual, [added], narrator, trial.rounding, [remarks])
-    extent = {"partition": partitions[0], "last_partition": partitions[-1], "partitions": len(set(partitions))}
+    covered = {"partition": partitions[0], "last_partition": partitions[-1], "partitions": len(set(partitions))}
 
-    def split() -> Split:
-        difference = (trial.coordinates.matrix @ (trial.residual - trial.best_residual))[:, frame.terms]
-        splitter = splitter_of(names[frame.terms], frame, trial.coordinates.moments(trial.new), np.array([added.n]))
-        return splitter.split("previous", difference)
-
-    return Finding("previous", columns | extent), split if np.isfinite(trial.comparison.regret).all() else None
+    finding = Finding("previous", columns | covered)
+    if not np.isfinite(trial.comparison.regret).all():
+        return finding, None
+    difference = (trial.coordinates.matrix @ (trial.residual - trial.best_residual))[:, frame.terms]
+    sigma = SecondMoment.of(names[frame.terms], frame, trial.coordinates.moments(trial.new), np.array([added.n]))
+    return finding, Departure("previous", sigma, difference)
 
 
 def _left_out(plan: Plan, previous: Previous) -> list[str]:
@@ -88,16 +87,17 @@ def _left_out(plan: Plan, previous: Previous) -> list[str]:
     return remarks
 
 
-def _try_out(old: Linear, added: Statistic, scanned: Scanned) -> _Trial:
+def _try_out(old: Linear, added: Statistic, problem: Problem) -> _Trial:
     # With a column for every level, the old coefficients carry over whatever the reference levels were.
-    equations, n, m = scanned.equations, scanned.statistic.n, np.array([added.n])
+    equations, n, m = problem.equations, problem.statistic.n, np.array([added.n])
     frame, preconditioner = replace(equations.frame, references={}), equations.coordinates.preconditioner
+    centring, wide = Centring(frame), wide_frame(frame, preconditioner)
 
     def about(statistic: Statistic) -> Coordinates:
-        return Coordinates(frame, assemble.profile(wide_frame(frame, preconditioner), statistic).mean, preconditioner)
+        return Coordinates(centring, assemble.profile(wide, statistic).mean, preconditioner)
 
     # About the new rows' own means, which no fault in the old ones can drag away.
-    overall = about(scanned.statistic)
+    overall = about(problem.statistic)
     coordinates = about(added) if added.n else overall
     counted = np.ones(frame.size)  # what is left of an aliased number is rounding, which must explain nothing
     counted[frame.plain] = equations.by_position(~equations.aliased[:, :, None])[0, equations.frame.plain, 0]
@@ -112,7 +112,7 @@ def _try_out(old: Linear, added: Statistic, scanned: Scanned) -> _Trial:
         moved, freed = with_free_directions(new[0], residual[0], centred)
         residual = moved[None]
     rounding = negligible_loss(equations, SUM_NOISE * ratio(diagonal(new)[0] @ residual[0] ** 2, m, 0))
-    whole = gram(overall, scanned.statistic)
+    whole = gram(overall, problem.statistic)
     older = whole - gram(overall, added)
     own, rest = fit_each(frame, new), fit_each(frame, older)
     comparison = compare(new, m, residual, np.array([freed]), own, rest, fit_each(frame, whole), n, rounding)
@@ -120,7 +120,7 @@ def _try_out(old: Linear, added: Statistic, scanned: Scanned) -> _Trial:
     alike = ratio(rest.rss, n - m - rest.rank) <= _MOST_NOISE_RATIO * (ratio(own.rss, m - own.rank) + rounding)
     p_value = np.where(intact & alike, comparison.p_value, fixed_model_test(comparison, own, m, rounding))
     comparison = replace(comparison, p_value=p_value)
-    return _Trial(coordinates, new, gram(coordinates, scanned.statistic), residual, own.residual, comparison, rounding)
+    return _Trial(coordinates, new, gram(coordinates, problem.statistic), residual, own.residual, comparison, rounding)
 
 
 def _new_partitions(plan: Plan, previous: Previous) -> list[str]:
@@ -129,10 +129,11 @@ def _new_partitions(plan: Plan, previous: Previous) -> list[str]:
     return [file.partition for file, digest in pairs if digest in previous.added]
 
 
-def _older(scanned: Scanned, touched: set[str]) -> list[Statistic]:
+def _older(slices: Slices[Statistic]) -> list[Statistic]:
     """What a note calls usual: the partitions without new files, or failing those, all rows."""
-    parts = [part for part in scanned.harvest.parts if part.sums[0].n and part.extent.last not in touched]
-    return [merge(part.sums) for part in parts] or [scanned.statistic]
+    touched = {label.partition for label in slices.states if label.added}
+    others = slices.pooled(lambda label: None if label.partition in touched else label.partition)
+    return [statistic for statistic in others.values() if statistic.n] or [slices.total]
 
 
 def _peers(plan: Plan, archive: Archive, previous: Previous) -> list[Evidence]:

@@ -1,29 +1,25 @@
 """Every kind of regret that applies to a run."""
 
-from collections.abc import Callable
-from functools import cache
-
 import numpy as np
 
-from regpipe.assess.findings import Finding, Split, Splitter, not_computed, splitter_of
+from regpipe.assess.findings import Departure, Finding, SecondMoment, not_computed
 from regpipe.assess.partitions import partition_findings
 from regpipe.assess.previous import previous_finding
 from regpipe.maths.arrays import Array, outer, quadratic, ratio
+from regpipe.maths.columns.frame import CONSTANT
 from regpipe.maths.inference.summary import expected_regret
 from regpipe.plan.known import Known
 from regpipe.plan.plan import Plan
-from regpipe.scan.scan import Scanned
 from regpipe.solve.estimate import Estimate
-
-type Splits = list[Callable[[], Split]]
-"""The directions, which take an eigendecomposition, and so wait until they are read or published."""
+from regpipe.solve.problem import Problem
 
 
-def find_regret(plan: Plan, scanned: Scanned, estimate: Estimate, terms: list[str]) -> tuple[list[Finding], Splits]:
-    equations, frame, coefficients = scanned.equations, scanned.equations.frame, estimate.coefficients
+def find_regret(
+    plan: Plan, problem: Problem, estimate: Estimate, terms: list[str]
+) -> tuple[list[Finding], list[Departure]]:
+    equations, frame, coefficients = problem.equations, problem.equations.frame, estimate.coefficients
     loss, best = (ratio(rss, equations.n[:, None]) for rss in (estimate.rss, equations.rss))
-    variance = ratio(equations.rss, (equations.n - equations.rank)[:, None])
-    splitter = cache(lambda: splitter_of(terms, frame, equations.within(), equations.n))
+    sigma = SecondMoment.of(terms, frame, equations.within(), equations.n)
 
     def per_group(kind: str, regret: Array, why_not: str, **columns: Array) -> Finding:
         regret = np.where(np.isnan(loss), np.nan, regret)
@@ -31,12 +27,12 @@ def find_regret(plan: Plan, scanned: Scanned, estimate: Estimate, terms: list[st
         columns |= {
             "n": equations.n[:, None],
             "regret": regret,
-            "relative_regret": ratio(regret, variance),
+            "relative_regret": ratio(regret, equations.variance),
             "note": note,
         }
         return Finding(kind, columns, frame.group_count, per_group=True)
 
-    splits: Splits = [lambda: splitter().split("omitted", coefficients[:, frame.terms])]
+    departures = [Departure("omitted", sigma, coefficients[:, frame.terms])]
     if estimate.covariance:
         why_not = "There are too few rows or clusters to estimate the variance."
         findings = [per_group("expected", expected_regret(equations, estimate.covariance), why_not, loss=loss)]
@@ -47,34 +43,30 @@ def find_regret(plan: Plan, scanned: Scanned, estimate: Estimate, terms: list[st
         findings.append(per_group("bound", estimate.bound, why_not))
     if estimate.estimator_regret is not None:
         findings.append(per_group("estimator", estimate.estimator_regret, "", loss=loss, best_loss=best))
-        splits.append(lambda: splitter().split("estimator", (coefficients - equations.least_squares())[:, frame.terms]))
+        departures.append(Departure("estimator", sigma, (coefficients - equations.least_squares())[:, frame.terms]))
     if plan.truth:
-        regret, split = _true(plan.truth, terms, coefficients[:, frame.terms])
+        regret, departure = _from_truth(plan.truth, terms, coefficients[:, frame.terms])
         findings.append(per_group("true", regret, ""))
-        splits.append(split)
+        departures.append(departure)
     if not frame.layout.pooled:
         why = f"Partitions are not compared in a model with {'`by`' if frame.groups else 'absorbed effects'}."
-        return findings + [
-            not_computed(kind, why) for kind in ["held_out", "break"] + ["previous"] * bool(plan.archive)
-        ], splits
-    findings += partition_findings(plan, scanned, estimate)
+        kinds = ["held_out", "break", "previous"] if plan.archive else ["held_out", "break"]
+        return findings + [not_computed(kind, why) for kind in kinds], departures
+    findings += partition_findings(plan, problem, estimate)
     if plan.archive:
-        finding, previous_split = previous_finding(plan, plan.archive, scanned)
+        finding, since_previous = previous_finding(plan, plan.archive, problem)
         findings.append(finding)
-        splits += filter(None, [previous_split])
-    return findings, splits
+        departures += filter(None, [since_previous])
+    return findings, departures
 
 
-def _true(truth: Known, terms: list[str], coefficients: Array) -> tuple[Array, Callable[[], Split]]:
+def _from_truth(truth: Known, terms: list[str], coefficients: Array) -> tuple[Array, Departure]:
     """A term that the model leaves out counts with a coefficient of zero."""
     assert truth.terms
     assert truth.coefficients is not None
     difference = np.tile(-truth.coefficients[:, None], (len(coefficients), 1, 1))
     difference[:, truth.positions(terms)] += coefficients
-    names, sigma = truth.terms, truth.second_moment[None]
-
-    def split() -> Split:
-        mean = sigma[:, 0] if names[0] == "Intercept" else None
-        return Splitter(names, sigma if mean is None else sigma - outer(mean, mean), mean).split("true", difference)
-
-    return quadratic(sigma, difference), split
+    products = truth.second_moment[None]
+    mean = products[:, CONSTANT] if truth.terms[CONSTANT] == "Intercept" else None
+    sigma = SecondMoment(truth.terms, products if mean is None else products - outer(mean, mean), mean)
+    return quadratic(products, difference), Departure("true", sigma, difference)

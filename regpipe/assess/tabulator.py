@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regpipe.assess.schemas import SCHEMAS
+from regpipe.formula.design import level_names
 from regpipe.maths.arrays import Array
 from regpipe.maths.columns.frame import Frame
-from regpipe.plan.design import level_names
+from regpipe.store.tables import SCHEMAS
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ class Tabulator:
 
         `group` replaces the groups' own numbers. Columns that are not given are null.
         """
+        if unknown := columns.keys() - SCHEMAS[name].names:
+            raise KeyError(f"The table {name} has no column {unknown.pop()!r}.")
         full = (*shape, len(self.responses))
         given = {
             "run_id": self.run_id,

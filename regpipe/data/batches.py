@@ -13,6 +13,7 @@ from regpipe.data.extensions import as_meant
 from regpipe.data.files import File
 from regpipe.data.parquet import Footer, ParquetFile, flat, reading
 from regpipe.data.types import is_ordered, kind_of, noted_categories, value_type, widened
+from regpipe.tuning import DEFAULT_TUNING, Tuning
 from regpipe.where.condition import Condition
 from regpipe.where.pruning import groups_that_may_match
 
@@ -123,10 +124,11 @@ class Reader:
         batch_rows: int,
         advance: Callable[[int, float], None],
         threads: bool = False,
+        tuning: Tuning = DEFAULT_TUNING,
     ) -> None:
         """`advance` is told of the rows and bytes that are done with."""
         self.selection, self.condition, self.batch_rows = selection, condition, batch_rows
-        self.advance, self.threads = advance, threads
+        self.advance, self.threads, self.tuning = advance, threads, tuning
         self.rows_read = self.rows_skipped = 0
         self._binding: Binding | None = None
 
@@ -182,7 +184,7 @@ class Reader:
             ordered = [name for name in binding.ordered if parquet.keeps_dictionary(groups, binding.indices[name])]
             leaves = binding.leaves or [0]  # with keys alone, some column must count the rows
             for start, table in parquet.read(
-                groups, leaves, binding.text, binding.width, self.batch_rows, self.threads
+                groups, leaves, binding.text, binding.width, self.batch_rows, self.tuning, self.threads
             ):
                 yield from self._sliced(binding, table, ordered, file, start, wanted.size / rows)
                 del table  # or it would still be held while the next is read

@@ -29,6 +29,7 @@ class Column(Struct, frozen=True):
     respelt: bool = False  # whether that file spells it in another case
     zoned: bool = False  # whether it is a timestamp with a time zone
     encoding: str | None = None  # see `encoding_of`; none in a model of regpipe 0.1, which took values as stored
+    value_type: pa.DataType = None  # in that file; it is not stored with a model
 
     def type_in(self, field: pa.Field) -> pa.DataType:
         return field.type if self.encoding is None else meant_type(field)

@@ -11,13 +11,10 @@ from regpipe.data.extensions import with_intervals
 from regpipe.data.files import File, require_unchanged
 from regpipe.data.location import explained, is_io_failure
 from regpipe.errors import DataError
+from regpipe.tuning import Tuning
 
 MANY_COLUMNS = 24
 
-# Streaming holds about this much for each column (a dictionary, a page, their buffers). A row group that takes less
-# is cheaper to read whole, a few columns at a time.
-_STREAMING_BYTES = 2_100_000
-_WHOLE_BYTES = 96 * 2**20  # a row group of up to this is read whole anyway, which is faster
 _COLUMNS_AT_ONCE_BYTES = 2**21
 _BUFFER = 2**16
 _SMALL_FILE = 2**18  # is read in one call
@@ -104,6 +101,7 @@ class ParquetFile:
         text: list[int],
         width: int,
         batch_rows: int,
+        tuning: Tuning,
         threads: bool = False,
     ) -> Iterator[tuple[int, pa.Table]]:
         """Tables of the `leaves`, each with its first row's number. `text` leaves come as dictionaries.
@@ -112,7 +110,7 @@ class ParquetFile:
         """
         remote = self._remote
         for start, run, rows in self._runs(groups, batch_rows):
-            if rows * width > max(_STREAMING_BYTES, _WHOLE_BYTES // len(leaves)):
+            if rows * width > max(tuning.streaming_bytes, tuning.whole_bytes // len(leaves)):
                 buffer = _REMOTE_BUFFER if remote else _BUFFER
                 reader = self.open(metadata=self.metadata, read_dictionary=text, buffer_size=buffer)
                 for index, batch in enumerate(reader.iter_batches(batch_rows, run, leaves, use_threads=threads)):

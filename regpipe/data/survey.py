@@ -15,11 +15,11 @@ from regpipe.data.columns import (
     leaves,
     printed_type,
 )
-from regpipe.data.extensions import encoding_of, meant_type
+from regpipe.data.extensions import encoding_of, meant_type, period_of
 from regpipe.data.files import File, for_each
 from regpipe.data.keys import Key, require_whole
 from regpipe.data.parquet import schema_and_rows
-from regpipe.data.types import declared_categories, kind_of
+from regpipe.data.types import declared_categories, kind_of, value_type
 from regpipe.errors import DataError, suggestion
 
 
@@ -81,7 +81,11 @@ class Survey:
 
 
 def _described(name: str, type_: pa.DataType, seen_in: object, categorical: bool, **others: Any) -> Column:
-    others |= {"zoned": has_zone(type_), "encoding": encoding_of(type_)}
+    others |= {
+        "zoned": has_zone(type_),
+        "encoding": encoding_of(type_),
+        "value_type": type_ if period_of(type_) else value_type(type_),
+    }
     return Column(name, kind_of(type_), printed_type(type_), str(seen_in), categorical, **others)
 
 

@@ -1,6 +1,6 @@
 """Arithmetic on columns, as written inside `I(...)` and `log(...)`."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from fractions import Fraction
 
 import numpy as np
@@ -47,6 +47,9 @@ class Expression(Struct, frozen=True):
             yield self.text
         for argument in self.arguments:
             yield from argument.columns()
+
+    def uses(self, operations: Container[str]) -> bool:
+        return self.operation in operations or any(argument.uses(operations) for argument in self.arguments)
 
     def summed_columns(self) -> Iterator[str]:
         """The columns that are added or subtracted, which can cancel all the digits that float64 has of them."""

@@ -18,6 +18,11 @@ def ratio(numerator: ArrayLike, denominator: ArrayLike, otherwise: float = np.na
     return np.where(positive, np.divide(numerator, np.where(positive, denominator, 1)), otherwise)
 
 
+def is_safe_to_square(values: Array) -> bool:
+    """One fast pass finds a NaN, an infinity, or a value so large that sums of squares would overflow."""
+    return bool(np.vdot(values, values) < 1e290)
+
+
 def diagonal(stack: Array) -> Array:
     return np.diagonal(stack, axis1=-2, axis2=-1)
 

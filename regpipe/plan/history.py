@@ -4,30 +4,19 @@ import zlib
 from dataclasses import dataclass, field
 
 import numpy as np
-from msgspec import Struct
 
 from regpipe.data.files import File
-from regpipe.maths.arrays import Array
 from regpipe.plan.shards import Shard, file_digest
 from regpipe.store.archive import Archive
+from regpipe.store.schema import Manifest
 
 _DIGEST = "V12"
 
 
-class Manifest(Struct, frozen=True):
-    """The files of a run, shard by shard."""
-
-    digests: bytes
-    folders: Array  # a checksum of each file's folder
-    sizes: list[int]  # files in each shard
-
-    @classmethod
-    def of(cls, shards: list[Shard]) -> Manifest:
-        folders = np.array([_folder(file) for shard in shards for file in shard.files], np.uint32)
-        return cls(b"".join(d for shard in shards for d in shard.digests), folders, [len(b.files) for b in shards])
-
-    def file_digests(self) -> list[bytes]:
-        return np.frombuffer(self.digests, _DIGEST).tolist()
+def manifest_of(shards: list[Shard]) -> Manifest:
+    digests = b"".join(digest for shard in shards for digest in shard.digests)
+    folders = np.array([_folder(file) for shard in shards for file in shard.files], np.uint32)
+    return Manifest(digests, folders, [len(shard.files) for shard in shards])
 
 
 @dataclass(frozen=True)
@@ -49,7 +38,7 @@ def find_previous(
         return None
     if (manifest := archive.cache.get(f"{earlier}.files", Manifest)) is None:
         return Previous(earlier)
-    old = manifest.file_digests()
+    old = np.frombuffer(manifest.digests, _DIGEST).tolist()
     current = {digest: file for shard in shards for digest, file in zip(shard.digests, shard.files)}
     lost = set(old) - current.keys()
     lost -= {file_digest(file) for file in skipped} if lost else set()

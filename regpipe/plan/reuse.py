@@ -1,4 +1,4 @@
-"""Which of a shard's files have their statistics on the cache, and which must be read."""
+"""Which of a shard's files have their statistics in the cache, and which must be read."""
 
 from dataclasses import dataclass
 from itertools import groupby
@@ -9,7 +9,7 @@ from regpipe.plan.shards import Shard, digest
 
 
 @dataclass(frozen=True)
-class Stored:
+class Cached:
     files: list[File]
     added: bool  # since the previous run
     key: str
@@ -31,19 +31,19 @@ class Reuse:
         cuts = "".join([file.cut for file in shard.files[part]])
         return f"{digest(self.scan_id, b''.join(shard.digests[part]).hex(), cuts).hex()}.sums"
 
-    def split(self, shard: Shard) -> list[Stored | Unread]:
+    def divide(self, shard: Shard) -> list[Cached | Unread]:
         """Added files stay apart from old ones, because the `previous` regret needs their statistics alone."""
         if not self.cached and not self.previous:
             return [Unread(shard.files, False)]
         added = self.previous.added if self.previous else frozenset()
         all_added = added.issuperset(shard.digests)
         if (all_added or added.isdisjoint(shard.digests)) and (key := self.key(shard)) in self.cached:
-            return [Stored(shard.files, all_added, key)]
+            return [Cached(shard.files, all_added, key)]
         states = zip(self._earlier_keys(shard), (own in added for own in shard.digests))
-        found: list[Stored | Unread] = []
+        found: list[Cached | Unread] = []
         for (key, is_added), pairs in groupby(zip(states, shard.files), key=lambda pair: pair[0]):
             files = [file for _, file in pairs]
-            found.append(Stored(files, is_added, key) if key else Unread(files, is_added))
+            found.append(Cached(files, is_added, key) if key else Unread(files, is_added))
         return found
 
     def _earlier_keys(self, shard: Shard) -> list[str]:

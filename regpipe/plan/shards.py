@@ -1,4 +1,4 @@
-"""Shards of files: the unit of storage, of resuming and of held-out regret.
+"""Shards: runs of files whose statistics are cached together.
 
 Their boundaries depend only on paths and sizes, so a new file moves none, and a refit cuts as a fresh fit would.
 """
@@ -6,16 +6,15 @@ Their boundaries depend only on paths and sizes, so a new file moves none, and a
 import hashlib
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
 
 from regpipe.data.files import File
 from regpipe.maths.columns.layout import Layout
+from regpipe.tuning import Tuning
 
-MAX_PARTITIONS = 1000
-HELD_OUT_BYTES = 2**27
 _POOLS = 128
 # Statistics by group or by absorbed level can be as large as the data, and no partition needs its own.
 _GROUPED_SHARDS = 32
@@ -24,19 +23,20 @@ _SMALLEST_CUT = 2**26
 
 @dataclass(frozen=True)
 class PartitionRange:
-    """A run of partitions."""
+    """One partition, or some neighbours that share a statistic."""
 
     first: str
     last: str
     count: int
 
-    def __add__(self, later: PartitionRange) -> PartitionRange:
-        return PartitionRange(self.first, later.last, self.count + later.count - (self.last == later.first))
+    @classmethod
+    def spanning(cls, ranges: Sequence[PartitionRange]) -> PartitionRange:
+        return cls(ranges[0].first, ranges[-1].last, sum(own.count for own in ranges))
 
 
 @dataclass(frozen=True)
 class Shard:
-    extent: PartitionRange
+    partition: int  # an index into the plan's partitions
     files: list[File]
     digests: list[bytes]
 
@@ -53,21 +53,17 @@ def _hashed(text: str) -> bytes:
     return hashlib.sha256(text.encode("utf-8", "surrogateescape")).digest()[:12]
 
 
-def partition_capacity(columns: int) -> int:
-    """How many partitions' matrices fit in the budget."""
-    return max(1, min(MAX_PARTITIONS, HELD_OUT_BYTES // (8 * columns**2)))
-
-
-def make_shards(files: list[File], layout: Layout) -> list[Shard]:
-    capacity = partition_capacity(layout.plain + 1) if layout.pooled else _GROUPED_SHARDS
-    shards = []
+def make_shards(files: list[File], layout: Layout, tuning: Tuning) -> tuple[list[Shard], list[PartitionRange]]:
+    """And the partitions that they belong to. A model that compares none has them all as one."""
+    capacity = tuning.partition_capacity(layout.plain + 1) if layout.pooled else _GROUPED_SHARDS
+    shards: list[Shard] = []
+    partitions: list[PartitionRange] = []
     for own in _cut(files, capacity):
-        count = len({file.partition for file in own})
-        extent = (
-            PartitionRange(own[0].partition, own[-1].partition, count) if layout.pooled else PartitionRange("", "", 1)
-        )
-        shards.append(Shard(extent, own, [file_digest(file) for file in own]))
-    return shards
+        covered = PartitionRange(own[0].partition, own[-1].partition, len({file.partition for file in own}))
+        if not partitions or (layout.pooled and covered != partitions[-1]):
+            partitions.append(covered)
+        shards.append(Shard(len(partitions) - 1, own, [file_digest(file) for file in own]))
+    return shards, partitions
 
 
 def _cut(files: list[File], capacity: int) -> Iterator[list[File]]:

@@ -16,9 +16,10 @@ from regpipe.predict.scorer import Counts, Scorer, for_prediction, write_scored
 from regpipe.scan.graph import Graph
 from regpipe.scan.progress import Progress, tracking
 from regpipe.scan.runners import Runner
-from regpipe.scan.splits import Cutter
-from regpipe.solve.saved import SavedModel
+from regpipe.scan.splits import Splitter
+from regpipe.store.models import FittedModel
 from regpipe.store.syncing import start_syncing
+from regpipe.tuning import DEFAULT_TUNING
 
 _WORTH_AN_EARLY_SYNC = 2**20  # smaller files are quicker to sync all together
 
@@ -38,19 +39,15 @@ class Scored:
         return f"Scored {self.rows:,} rows in {self.files:,} file{'s' * (self.files != 1)} into {self.out}; {nulls}."
 
 
-def make_scorer(saved: SavedModel, source: Source, intervals: bool) -> Scorer:
-    if intervals and not saved.model.uncertainty:
-        raise JobError(
-            "`intervals` need `estimator` ols with no absorbed effects, since only that has a full covariance."
-        )
+def make_scorer(fitted: FittedModel, source: Source, intervals: bool) -> Scorer:
     # Folders that were labels in the fit stay labels, even if those here all look like numbers.
-    texts = {folded(column.name) for column in saved.design.columns if column.kind == "text"}
+    texts = {folded(column.name) for column in fitted.design.columns if column.kind == "text"}
     keys = {name: key.as_text() if folded(name) in texts else key for name, key in source.keys.items()}
-    survey, weights = Survey(source.files, keys), saved.design.weights
-    design = for_prediction(saved.design, weighted=bool(intervals and weights and survey.resolve(weights)))
+    survey, weights = Survey(source.files, keys), fitted.design.weights
+    design = for_prediction(fitted.design, weighted=bool(intervals and weights and survey.resolve(weights)))
     found = survey.columns(column.name for column in design.columns) if survey.rows else {}
     columns = tuple(_as_fitted(column, found[column.name]) for column in design.columns if found)
-    return Scorer(design, saved.model, Selection(columns, keys), saved.design.responses, intervals)
+    return Scorer(design, fitted.model, Selection(columns, keys), fitted.design.responses, intervals)
 
 
 def _as_fitted(fitted: Column, found: Column) -> Column:
@@ -73,9 +70,12 @@ def score_into(scorer: Scorer, source: Source, out: Location, runner: Runner) ->
         runner.require_within_reach(source.files[0].location, staging)
         graph, target_of = Graph(), {file.path: target for file, target in zip(source.files, targets)}
         shared = graph.share(scorer), graph.share(progress)
+        splits = Splitter(source.files, DEFAULT_TUNING.smallest_split, split_files=False).splits(source.files)
         results = [
-            graph.add(_score, *shared, [(s.file, target_of[s.file.path]) for s in piece.shares], reads=piece.size)
-            for piece in Cutter(source.files, split_files=False).pieces(source.files)
+            graph.add(
+                _score, *shared, [(own.file, target_of[own.file.path]) for own in split.row_groups], reads=split.size
+            )
+            for split in splits
         ]
         try:
             counts = runner.compute(graph, graph.reduce(_total, results).key, progress)
@@ -106,7 +106,7 @@ def score_in_memory(scorer: Scorer, source: Source) -> pa.Table:
 def _score(scorer: Scorer, progress: Progress, targets: list[tuple[File, Location]]) -> Counts:
     total = Counts()
     for file, target in targets:
-        total += write_scored(scorer, progress, [(file, target)])
+        total += write_scored(scorer, progress, file, target)
         if target.is_local and file.size > _WORTH_AN_EARLY_SYNC:
             start_syncing(target.path)
     return total

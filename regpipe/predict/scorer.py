@@ -15,9 +15,9 @@ from regpipe.data.files import File
 from regpipe.data.location import Location, explained
 from regpipe.data.parquet import reading, whole_batches
 from regpipe.errors import DataError
+from regpipe.formula.design import Design
 from regpipe.formula.expression import Expression
 from regpipe.maths.prediction.model import Model
-from regpipe.plan.design import Design
 from regpipe.scan.progress import Progress
 from regpipe.scan.rows import RowMaker
 from regpipe.store.writing import repetitive_columns
@@ -36,7 +36,7 @@ class Counts:
 def for_prediction(design: Design, weighted: bool) -> Design:
     """The design without the columns that only fitting needs."""
     layout, numerics = design.layout, list(design.numerics)
-    numerics[layout.plain - layout.responses : layout.plain] = [Expression("number", "0")] * layout.responses
+    numerics[layout.response_columns] = [Expression("number", "0")] * layout.responses
     design = msgspec.structs.replace(
         design, numerics=tuple(numerics), cluster=(), weights=design.weights if weighted else None
     )
@@ -104,18 +104,16 @@ class Scorer:
         )
 
 
-def write_scored(scorer: Scorer, progress: Progress, targets: list[tuple[File, Location]]) -> Counts:
-    total = Counts()
-    for file, target in targets:
-        writer = None
-        for table, counts in scorer.scored(file, progress):
-            with explained("write", target):
-                writer = writer or _open_writer(target, table.schema)
-                writer.write_table(table)
-            total += counts
-        assert writer
+def write_scored(scorer: Scorer, progress: Progress, file: File, target: Location) -> Counts:
+    total, writer = Counts(), None
+    for table, counts in scorer.scored(file, progress):
         with explained("write", target):
-            writer.close()
+            writer = writer or _open_writer(target, table.schema)
+            writer.write_table(table)
+        total += counts
+    assert writer
+    with explained("write", target):
+        writer.close()
     return total
 
 

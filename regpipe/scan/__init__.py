@@ -1,1 +1,1 @@
-"""Stage 2: a dask graph streams batches into statistics, and merges them as a tree."""
+"""Stage 2: a dask graph streams batches into a reducer, and merges its states as a tree."""

@@ -15,14 +15,14 @@ from regpipe.data.parquet import reading
 from regpipe.data.remainders import may_have_remainders, remainders
 from regpipe.data.types import new_column, nulls_of, roundoff_of, to_numbers, value_type
 from regpipe.errors import DataError
-from regpipe.maths.arrays import NO_ROUNDOFF, Array
+from regpipe.formula.design import Design
+from regpipe.maths.arrays import NO_ROUNDOFF, Array, is_safe_to_square
 from regpipe.maths.columns.labels import Labels
 from regpipe.maths.columns.rows import Rows
-from regpipe.maths.statistic import GroupedSums, Grouping, Statistic, Tally, accumulate
-from regpipe.plan.design import Design
+from regpipe.maths.statistic import GroupedSums, Grouping, Tally, accumulate
 from regpipe.where.condition import Condition
 
-FOLD = "\0fold"
+_FOLD = "\0fold"
 
 
 class _BadValueError(Exception):
@@ -59,6 +59,7 @@ class RowMaker:
     folds: int = 1
     unused_labels: frozenset[str] = frozenset()  # of which only the nulls matter in this pass
     exact: bool = False  # whether the rows need their remainders
+    compiled: bool = False
 
     @cached_property
     def _finely_read(self) -> set[str]:
@@ -73,12 +74,18 @@ class RowMaker:
     def _passes_values_on(self) -> bool:
         return not self.design.weights and all(numeric.operation == "column" for numeric in self.design.numerics)
 
+    def by_fold(self, rows: Rows) -> list[Rows]:
+        if self.folds == 1 or not rows.size:
+            return [rows] * self.folds
+        fold = rows.labels[_FOLD].levels[rows.labels[_FOLD].codes]
+        return [rows.take(np.flatnonzero(fold == index)) for index in range(self.folds)]
+
     def gives_views_of(self, batch: Batch) -> bool:
         plain = self._passes_values_on and not (self.condition or self._names[1]) and self.folds == 1
         return plain and all(type(array) is pa.DoubleArray and not array.null_count for array in batch.columns.values())
 
-    def __call__(self, batch: Batch, trusting: bool = False) -> tuple[Rows, Statistic]:
-        """The rows that count, and a statistic of those that do not.
+    def __call__(self, batch: Batch, trusting: bool = False) -> tuple[Rows, Tally]:
+        """The rows that count, and a tally of those that do not.
 
         `trusting` saves the search for NaN and infinities where the caller is sure to find them in its sums.
         """
@@ -114,22 +121,24 @@ class RowMaker:
             for index, numeric in enumerate(numerics if self.exact else ())
             if numeric.operation == "column" and numeric.text in values.remainders
         }
-        return Rows(values.size, columns, values.labels, values.numbers[weights] if weights else None, fine)
+        return Rows(
+            values.size, columns, values.labels, values.numbers[weights] if weights else None, fine, self.compiled
+        )
 
-    def _make(self, batch: Batch, trusting: bool) -> tuple[Rows, Statistic]:
+    def _make(self, batch: Batch, trusting: bool) -> tuple[Rows, Tally]:
         columns, size = batch.columns, batch.rows
         if self.folds > 1:
-            columns = columns | {FOLD: pa.array(_folds(batch, self.folds))}
+            columns = columns | {_FOLD: pa.array(_folds(batch, self.folds))}
         if self.condition:
             matches = self.condition.matches(columns, size)
             if (size := matches.true_count) < batch.rows:
-                wanted = {*self._names[0], *self._names[1], FOLD}
+                wanted = {*self._names[0], *self._names[1], _FOLD}
                 used = [name for name in columns if name in wanted]
                 kept = pa.record_batch([_filterable(columns[name]) for name in used], used).filter(matches)
                 columns = dict(zip(used, kept.columns))
         values = self.values(columns, size, trusting)
         if self.folds > 1:
-            values.labels[FOLD] = to_labels(columns[FOLD])
+            values.labels[_FOLD] = to_labels(columns[_FOLD])
         notes = take_notes(batch, matches if self.condition else None, values.labels, self.design.layout.factors)
         counts = {name: count for name, mask in values.missing.items() if (count := int(np.count_nonzero(mask)))}
         dropped: tuple[GroupedSums, ...] = ()
@@ -146,10 +155,12 @@ class RowMaker:
         rows = self.rows(values)
         for numeric, column in zip(self.design.numerics, rows.columns):
             if (numeric.operation != "column" or numeric.text in values.suspect) and not is_safe_to_square(column):
-                raise _BadValueError(_why_unsafe(numeric.text, column))
+                raise _BadValueError(_why_unsafe(numeric.text, column, numeric.uses({"log", "log1p"})))
         facts = self._facts(columns, values, rows) if rows.size else {}
-        tally = Tally(batch.rows - size, size - complete, complete - rows.size, counts, notes=notes, **facts)
-        return rows, Statistic(dropped=dropped, tally=tally)
+        filtered, incomplete_rows, weightless = batch.rows - size, size - complete, complete - rows.size
+        return rows, Tally(
+            filtered, incomplete_rows, weightless, counts, notes=notes, dropped_by_group=dropped, **facts
+        )
 
     def _with_weight(self, values: Values) -> Values:
         if not (name := self.design.weights) or not values.size:
@@ -171,7 +182,7 @@ class RowMaker:
     def _facts(self, columns: dict[str, pa.Array], values: Values, rows: Rows) -> dict[str, Any]:
         """What the tally keeps of the rows that count."""
         layout = self.design.layout
-        responses = zip(self.design.responses, rows.columns[layout.plain - layout.responses :])
+        responses = zip(self.design.responses, rows.columns[layout.response_columns])
         types = {
             name: value_type(columns[name].type) for name in self._names[0] if type(columns[name]) is not pa.DoubleArray
         }
@@ -187,16 +198,11 @@ def _stored_roundoff(type_: pa.DataType) -> float:
     return roundoff_of(type_) if pa.types.is_floating(type_) else NO_ROUNDOFF
 
 
-def is_safe_to_square(values: Array) -> bool:
-    """One fast pass finds a NaN, an infinity, or a value so large that sums of squares would overflow."""
-    return bool(np.vdot(values, values) < 1e290)
-
-
-def _why_unsafe(name: str, values: Array) -> str:
+def _why_unsafe(name: str, values: Array, has_log: bool = False) -> str:
     if np.isfinite(values).all():
         return f"{name} reaches {np.abs(values).max():.3g}, too large to square. Rescale it, or filter with `where`."
     kind = "infinite" if np.isinf(values).any() else "undefined"
-    cause = ", as the log of a value ≤ 0 is" if "log" in name else ""
+    cause = ", as the log of a value ≤ 0 is" if has_log else ""
     return f"{name} is {kind} in some rows{cause}. Leave them out with `where`, or correct them."
 
 

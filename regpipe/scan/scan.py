@@ -1,121 +1,137 @@
-"""Scan until the sums are accurate. Most data takes one pass."""
+"""One pass: any reducer over a plan's files, as a dask graph that reads, caches and merges."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
-import numpy as np
+from dask.task_spec import TaskRef
 
-from regpipe.errors import DataError
-from regpipe.maths.arrays import ROUNDOFF
-from regpipe.maths.columns.frame import Frame
-from regpipe.maths.equations import assemble
-from regpipe.maths.equations.coordinates import wide_frame
-from regpipe.maths.equations.digits import Digits
-from regpipe.maths.equations.normal import NormalEquations, normal_equations
-from regpipe.maths.equations.precision import Precision
-from regpipe.maths.equations.preconditioner import Preconditioner
-from regpipe.maths.estimators.penalised import FOLDS
-from regpipe.maths.statistic import Statistic, merge
-from regpipe.plan.design import Design
+from regpipe.data.columns import AbsentColumnError
+from regpipe.data.files import require_unchanged
+from regpipe.data.parquet import MANY_COLUMNS
+from regpipe.data.survey import absence
+from regpipe.errors import DataError, TransientError
+from regpipe.maths.reduction.reducer import Reducer
+from regpipe.maths.reduction.slices import Sized, Slices
 from regpipe.plan.plan import Plan
-from regpipe.scan.harvest import Harvest, Sums
-from regpipe.scan.passes import first_pass
+from regpipe.plan.reuse import Cached, Reuse, Unread
+from regpipe.plan.shards import Shard, digest
+from regpipe.scan.graph import Graph
+from regpipe.scan.progress import tracking
+from regpipe.scan.reducing import BatchReducer
+from regpipe.scan.rows import RowMaker
 from regpipe.scan.runners import Runner
+from regpipe.scan.splits import Split, Splitter
+from regpipe.scan.tasks import Scanner, ShardRead, join
+from regpipe.store import codec
 
-MAX_REFINEMENTS = 6
-
-_SMALLEST = 1e-120
+_SHARDS_A_TASK = 64
 
 
 @dataclass(frozen=True)
-class Scanned:
-    statistic: Statistic
-    row_folds: Sums
-    harvest: Harvest
-    digits: Digits
-    files_read: int
-    passes: int
-    stored: frozenset[str]  # what the cache must keep for the next run
+class Usage:
+    """What some passes took."""
 
-    @property
-    def equations(self) -> NormalEquations:
-        return self.digits.equations
+    passes: int = 0
+    files_read: int = 0
+    cache_keys: frozenset[str] = frozenset()  # which the next run will look for
 
-    def after(self, earlier: Scanned, keeping: frozenset[str] = frozenset()) -> Scanned:
-        """With the cost of an earlier attempt counted in."""
-        files_read, passes = max(self.files_read, earlier.files_read), self.passes + earlier.passes
-        return replace(self, files_read=files_read, passes=passes, stored=self.stored | keeping)
+    def __add__(self, other: Usage) -> Usage:
+        files_read = max(self.files_read, other.files_read)
+        return Usage(self.passes + other.passes, files_read, self.cache_keys | other.cache_keys)
 
 
-def scan(plan: Plan, runner: Runner) -> Scanned:
+def scan[State: Sized](plan: Plan, reducer: Reducer[State], runner: Runner) -> tuple[Slices[State], Usage]:
     runner.require_within_reach(plan.shards[0].files[0].location, *([plan.cache.scratch] if plan.cache else []))
-    scanned = _scan_accurately(plan, runner)
-    filled = sum(part.sums[0].n > 0 for part in scanned.harvest.parts)
-    if plan.job.cross_validates and plan.row_folds == 1 and filled < FOLDS:  # `where` or nulls emptied the others
-        scanned = _scan_accurately(replace(plan, row_folds=FOLDS), runner).after(scanned, keeping=scanned.stored)
-    if not scanned.equations.n.any():
-        rows = scanned.statistic.n
-        raise DataError(f"There are no rows to fit: all {rows:,} are singletons, alone in an absorbed level.")
-    return scanned
+    if plan.cache and reducer.key and reducer.preconditioner not in (None, plan.preconditioner):
+        plan.cache.put(plan.preconditioner_key, reducer.preconditioner)  # the next run needs it to use these states
+    reads, splitter, keys = _plan_reads(plan, reducer)
+    size = sum(file.size for file in splitter.files)
+    reduce = BatchReducer(reducer, _row_maker(plan, reducer, size), _batch_rows(plan, reducer))
+    with tracking(reducer.name, size) as progress:
+        graph = Graph()
+        scanner = graph.share(Scanner(reduce, plan.selection, plan.cache, plan.tuning, runner.threads, progress))
+        result = graph.reduce(join, list(_add_tasks(graph, scanner, reads, splitter.target)))
+        try:
+            scanned = runner.compute(graph, result.key, progress)
+        except (DataError, TransientError) as error:
+            require_unchanged(splitter.files)  # a file caught half rewritten looks damaged
+            if isinstance(error, AbsentColumnError):
+                raise absence(str(error), plan.files) from None
+            raise
+    require_unchanged(plan.files if scanned.files_reread else splitter.files)
+    return scanned.slices, Usage(1, len(splitter.files) + scanned.files_reread, keys)
 
 
-def _scan_accurately(plan: Plan, runner: Runner) -> Scanned:
-    """An earlier run's preconditioner is tried first. If it no longer serves, the way on is that of a fresh fit."""
-    key = f"{plan.scan_id.hex()}.basis"
-
-    def attempt(preconditioner: Preconditioner | None, inherited: bool = False) -> Scanned:
-        done = first_pass(plan, runner, preconditioner)
-        statistic = merge(done.total)
-        _require_rows(plan, statistic)
-        plan.design.require_within_limit(statistic)
-        _require_squares(plan.design, statistic)
-        frame = plan.design.frame(statistic)
-        digits = _inherit(plan.design, frame, statistic, preconditioner) if inherited and preconditioner else None
-        digits = digits or _solve(plan.design, frame, statistic, preconditioner)
-        return Scanned(statistic, done.total, done.harvest, digits, done.files_read, 1, done.keys | {key})
-
-    scanned = attempt(plan.cache.get(key, Preconditioner) if plan.cache else None, inherited=True)
-    for _ in range(MAX_REFINEMENTS):
-        if not scanned.digits.doubtful.any():
-            break
-        better = scanned.digits.better_preconditioner()
-        if plan.cache:
-            plan.cache.put(key, better)
-        scanned = attempt(better).after(scanned)
-    return scanned
+def _plan_reads(plan: Plan, reducer: Reducer[Any]) -> tuple[list[ShardRead], Splitter, frozenset[str]]:
+    """How to get each shard's states; the splitter of the files that must be read; and the shards' cache keys."""
+    shards, cache, previous = plan.shards, plan.cache, plan.previous
+    if not reducer.key:
+        shards, cache, previous = [Shard(0, plan.files, [])], None, None
+    elif previous and not plan.design.layout.pooled:
+        previous = replace(previous, added=frozenset())  # such a model has no `previous` regret to feed
+    pass_id = digest(plan.scan_id, reducer.folds, codec.encode(reducer.key))
+    reuse = Reuse(pass_id, cache.keys() if cache else set(), previous)
+    divided = [reuse.divide(shard) for shard in shards]
+    unread = [file for parts in divided for part in parts if isinstance(part, Unread) for file in part.files]
+    splitter, reads = Splitter(unread, plan.tuning.smallest_split), []
+    keys = [reuse.key(shard) if cache else None for shard in shards]
+    for shard, parts, key in zip(shards, divided, keys):
+        sources: list[Split | Cached] = []
+        for part in parts:
+            sources += [part] if isinstance(part, Cached) else splitter.splits(part.files, part.added)
+        is_cached = isinstance(parts[0], Cached) and parts[0].key == key
+        reads.append(ShardRead(shard.partition, sources, None if is_cached else key))
+    return reads, splitter, frozenset(filter(None, keys))
 
 
-def _inherit(design: Design, frame: Frame, statistic: Statistic, earlier: Preconditioner) -> Digits:
-    if earlier.suits(frame, assemble.profile(wide_frame(frame, earlier), statistic).typical_size):
-        digits = _solve(design, frame, statistic, earlier)
-        if not digits.doubtful.any():
-            return digits
-    return _solve(design, frame, statistic, earlier.unused())
+def _add_tasks(graph: Graph, scanner: TaskRef, shards: list[ShardRead], target: float) -> Iterator[TaskRef]:
+    """A large shard gets a task for each split, and small ones share a task."""
+
+    def reading(own: list[ShardRead]) -> TaskRef:
+        size = sum(source.size for shard in own for source in shard.sources if isinstance(source, Split))
+        return graph.add(Scanner.read, scanner, own, reads=size)
+
+    small: list[ShardRead] = []
+    load = 0.0
+    for shard in shards:
+        cost = sum(source.cost for source in shard.sources if isinstance(source, Split))
+        large = cost > target and len(shard.sources) > 1
+        if small and (large or load + cost > target or len(small) >= _SHARDS_A_TASK):
+            yield reading(small)
+            small, load = [], 0.0
+        if large:
+            whole = graph.reduce(join, [reading([ShardRead(shard.partition, [source])]) for source in shard.sources])
+            yield graph.add(Scanner.store, scanner, shard.key, whole) if shard.key else whole
+        else:
+            small.append(shard)
+            load += cost
+    if small:
+        yield reading(small)
 
 
-def _solve(design: Design, frame: Frame, statistic: Statistic, preconditioner: Preconditioner | None) -> Digits:
-    tally = statistic.tally
-    computed = np.array([numeric.operation != "column" for numeric in design.numerics])
-    converted = np.array([numeric.text in tally.converted for numeric in design.numerics])
-    roundoff = np.array([tally.roundoff.get(numeric.text, ROUNDOFF) for numeric in design.numerics])
-    precision = Precision(roundoff, converted & ~computed, computed, tally.least_weight)
-    return Digits(normal_equations(frame, statistic, preconditioner, precision, design.references))
+def _row_maker(plan: Plan, reducer: Reducer[Any], size: float) -> RowMaker:
+    design, layout = plan.design, plan.design.layout
+    grouped = {factor for grouping in reducer.groupings for factor in grouping.factors}
+    idle = set(design.cluster) - {*grouped, *layout.factors, *layout.by, *layout.absorbed}
+    return RowMaker(
+        design,
+        plan.condition,
+        refuse_missing=plan.job.missing == "error",
+        folds=reducer.folds,
+        # A pass need not sort a million names that only a later one will group by.
+        unused_labels=frozenset(own.name for own in design.columns if own.kind == "text" and own.name in idle),
+        exact=reducer.preconditioner is not None,
+        compiled=plan.is_worth_compiling(reducer.groupings, size),
+    )
 
 
-def _require_squares(design: Design, statistic: Statistic) -> None:
-    cells, plain = statistic.table(design.layout.by), slice(design.layout.plain)
-    means, spreads = np.abs(cells.means()[:, plain]), np.sqrt(cells.squares()[:, plain])
-    for column in np.flatnonzero(((means > 0) & (np.maximum(means, spreads) < _SMALLEST)).any(axis=0)):
-        raise DataError(f"{design.numerics[column].text} is under {_SMALLEST:g}, too small to square. Rescale it.")
-
-
-def _require_rows(plan: Plan, statistic: Statistic) -> None:
-    if statistic.n:
-        return
-    tally = statistic.tally
-    columns = ", ".join(f"{name} {count:,}" for name, count in tally.dropped_by_column.items())
-    fates = [
-        (tally.filtered, f"were left out by {'`where`' if not plan.job.window else '`where` or `window`'}"),
-        (tally.dropped, f"had a missing value ({columns})"),
-        (tally.weightless, "had a weight of zero"),
-    ]
-    raise DataError(f"There are no rows to fit: {'; '.join(f'{count:,} {fate}' for count, fate in fates if count)}.")
+def _batch_rows(plan: Plan, reducer: Reducer[Any]) -> int:
+    layout, tuning = plan.design.layout, plan.tuning
+    values = tuning.batch_values if layout.pooled and not plan.design.cluster else tuning.grouped_batch_values
+    residuals = reducer.preconditioner.count if reducer.preconditioner else 0
+    columns = max(len(plan.selection.columns), layout.columns, 8) + len(layout.factors) + residuals
+    rows = values // columns
+    if columns > MANY_COLUMNS:  # their page buffers take most of the memory, but Python's work for each must stay small
+        rows = max(rows // 4, min(2**14, 2**24 // columns))
+    return rows // max(reducer.copies, 1)

@@ -3,79 +3,99 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from operator import attrgetter
+from types import GenericAlias
+from typing import Any
 
 from regpipe.data.batches import Batch, Reader, RowGroups
 from regpipe.data.columns import Selection
-from regpipe.maths.statistic import Statistic, Tally, merge
-from regpipe.plan.reuse import Stored
-from regpipe.plan.shards import PartitionRange
-from regpipe.scan.harvest import Harvest, Part, Sums, combine, merge_sums
+from regpipe.maths.columns.rows import Rows
+from regpipe.maths.reduction.slices import Label, Sized, Slices
+from regpipe.maths.statistic import Tally
+from regpipe.plan.reuse import Cached
 from regpipe.scan.progress import Progress
-from regpipe.scan.splits import Piece
-from regpipe.scan.summing import Summer
+from regpipe.scan.reducing import BatchReducer
+from regpipe.scan.splits import Split
 from regpipe.store.cache import StatisticsCache
+from regpipe.tuning import Tuning
 
 
 @dataclass(frozen=True)
-class Work:
-    """How to get the statistics of a shard, and the key to store them under, if they are not stored yet."""
+class ShardRead:
+    """Where the states of a shard's files come from, and the key to cache them under, if they are not cached yet."""
 
-    extent: PartitionRange
-    items: list[Piece | Stored]
+    partition: int
+    sources: list[Split | Cached]
     key: str | None = None
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """All that a task needs to know of the run."""
+class Scanned[State: Sized]:
+    slices: Slices[State]
+    rows_read: int = 0
+    files_reread: int = 0  # because their cached states were damaged
 
+
+@dataclass(frozen=True)
+class Scanner[State: Sized]:
+    """All that a task needs to know of its pass."""
+
+    reduce: BatchReducer[State]
     selection: Selection
-    summer: Summer
     cache: StatisticsCache | None
+    tuning: Tuning
     threads: int
     progress: Progress
 
+    def read(self, shards: list[ShardRead]) -> Scanned[State]:
+        """Some shards, or a part of one."""
+        found = []
+        for shard in shards:
+            scanned = join(*(self._gather(shard.partition, source) for source in shard.sources))
+            found.append(self.store(shard.key, scanned) if shard.key else scanned)
+        return join(*found)
 
-def read(recipe: Recipe, works: list[Work]) -> Harvest:
-    """Some shards, or a part of one."""
-    harvests = []
-    for work in works:
-        harvest = combine(*(_gather(recipe, work.extent, item) for item in work.items))
-        harvests.append(store(recipe, work.key, harvest) if work.key else harvest)
-    return combine(*harvests)
+    def store(self, key: str, scanned: Scanned[State]) -> Scanned[State]:
+        assert self.cache
+        self.cache.put(key, list(scanned.slices.pooled(attrgetter("fold")).values()))
+        return scanned
+
+    def _gather(self, partition: int, source: Split | Cached) -> Scanned[State]:
+        reducer = self.reduce.reducer
+        if isinstance(source, Split):
+            folds, rows = self._scan(source)
+        else:
+            assert self.cache
+            self.progress.advance(0, 0)
+            stored_as: Any = GenericAlias(list, type(reducer.empty()))
+            folds, rows = self.cache.get(source.key, stored_as) or [], 0
+            if not folds:
+                reread = self._gather(partition, Split([RowGroups(file, 0) for file in source.files], source.added))
+                return self.store(source.key, replace(reread, files_reread=len(source.files)))
+        states = {Label(partition, fold, source.added): state for fold, state in enumerate(folds)}
+        return Scanned(Slices(states, reducer.merge, 2 * self.tuning.partition_bytes), rows)
+
+    def _scan(self, split: Split) -> tuple[list[State], int]:
+        """The state of each fold, and how many rows were read."""
+        reduce, reducer, parallel = self.reduce, self.reduce.reducer, split.oversized and self.threads > 1
+        reader = Reader(
+            self.selection, reduce.maker.condition, reduce.batch_rows, self.progress.advance, parallel, self.tuning
+        )
+        batches = reader.batches(split.row_groups)
+        folds = reduce(_read_ahead(batches) if parallel else batches)
+        if reader.rows_skipped:
+            skipped = reducer.summarise(Rows(0, [], {}), Tally(filtered=reader.rows_skipped))
+            folds[0] = reducer.merge([folds[0], skipped])
+        return folds, reader.rows_read
 
 
-def store(recipe: Recipe, key: str, harvest: Harvest) -> Harvest:
-    assert recipe.cache
-    recipe.cache.put(key, harvest.parts[0].sums)
-    return harvest
-
-
-def total(harvest: Harvest) -> tuple[Harvest, Sums]:
-    return harvest, merge_sums(part.sums for part in harvest.parts)
-
-
-def _gather(recipe: Recipe, extent: PartitionRange, item: Piece | Stored) -> Harvest:
-    if isinstance(item, Piece):
-        sums, rows = _scan(recipe, item)
-        return Harvest((Part(extent, sums),), (merge(sums),) if item.added else (), rows_read=rows)
-    assert recipe.cache
-    recipe.progress.advance(0, 0)
-    if (found := recipe.cache.get(item.key, Sums)) is not None:
-        return Harvest((Part(extent, found),), (merge(found),) if item.added else ())
-    reread = _gather(recipe, extent, Piece([RowGroups(file, 0) for file in item.files], item.added))
-    return store(recipe, item.key, replace(reread, files_reread=len(item.files)))
-
-
-def _scan(recipe: Recipe, piece: Piece) -> tuple[Sums, int]:
-    parallel = piece.oversized and recipe.threads > 1
-    summer = recipe.summer
-    reader = Reader(recipe.selection, summer.maker.condition, summer.batch_rows, recipe.progress.advance, parallel)
-    batches = reader.batches(piece.shares)
-    first, *rest = summer(_read_ahead(batches) if parallel else batches)
-    if reader.rows_skipped:
-        first = merge([first, Statistic(tally=Tally(filtered=reader.rows_skipped))])
-    return (first, *rest), reader.rows_read
+def join[State: Sized](*parts: Scanned[State]) -> Scanned[State]:
+    """Neighbours, in order."""
+    first, *later = parts
+    if not later:
+        return first
+    slices = first.slices.joined(*(part.slices for part in later))
+    return Scanned(slices, sum(part.rows_read for part in parts), sum(part.files_reread for part in parts))
 
 
 def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:

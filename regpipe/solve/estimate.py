@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 from regpipe.maths.arrays import Array
 from regpipe.maths.equations.coordinates import Moments
 from regpipe.maths.estimators.penalised import Path
-from regpipe.maths.inference.sandwich import Covariance
+from regpipe.maths.inference.covariance import Covariance
 
 
 @dataclass(frozen=True)
 class Estimate:
-    coefficients: Array  # groups × columns × responses
+    coefficients: Array  # groups × positions × responses
     rss: Array  # groups × responses
     aliased: Array | bool = False  # groups × terms
     covariance: Covariance | None = None
-    variances: Array | None = None  # of the coefficients: groups × terms × responses
-    passes: int = 0  # over all the files, beyond the scan's
+    tests: dict[str, Array] = field(default_factory=dict)  # columns of `coefficients`: groups × terms × responses
+    goodness: dict[str, Array] = field(default_factory=dict)  # columns of `summary`: groups × responses
     refit: Callable[[Moments], Array] | None = None  # the same estimator on other rows, unless it is least squares
     estimator_regret: Array | None = None
     bound: Array | None = None

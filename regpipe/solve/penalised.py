@@ -1,31 +1,32 @@
 """`ridge`, `lasso` and `elastic_net`, with the penalty given or cross-validated."""
 
+from dataclasses import replace
+from operator import attrgetter
+
 import numpy as np
 
 from regpipe.maths.arrays import ratio
+from regpipe.maths.columns.frame import CONSTANT
 from regpipe.maths.estimators.penalised import FOLDS, Penalised, cross_validate
-from regpipe.maths.statistic import merge
+from regpipe.maths.reduction.reducer import Passes
+from regpipe.maths.statistic import Statistic
 from regpipe.plan.plan import Plan
-from regpipe.scan.runners import Runner
-from regpipe.scan.scan import Scanned
 from regpipe.solve.estimate import Estimate
+from regpipe.solve.problem import Problem
 
 
-def penalised(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
-    job, equations = plan.job, scanned.equations
-    problem = Penalised(equations.frame, equations.within(), job.lasso_share, equations.moments.variance)
+def penalised(plan: Plan, problem: Problem) -> Passes[Estimate]:
+    job, equations = plan.job, problem.equations
+    scaled = Penalised(equations.frame, equations.within(), job.lasso_share, equations.moments.variance)
     path, refusals = None, {}
     if job.cross_validates:
-        parts = [part.sums[0] for part in scanned.harvest.parts if part.sums[0].n]
-        by_rows = len(scanned.row_folds) > 1
-        folds = scanned.row_folds if by_rows else [merge(parts[fold::FOLDS]) for fold in range(FOLDS)]
-        coordinates = equations.coordinates.unrefined
+        coordinates, folds = equations.coordinates.unrefined, (yield from _folds(problem))
         grams = np.stack([coordinates.gram(fold) for fold in folds])
-        path = cross_validate(coordinates, problem, grams)
-        for group in np.flatnonzero((grams[:, :, 0, 0] > 0).sum(axis=0) < 2):
+        path = cross_validate(coordinates, scaled, grams)
+        for group in np.flatnonzero((grams[:, :, CONSTANT, CONSTANT] > 0).sum(axis=0) < 2):
             refusals[int(group)] = "All rows lie in one fold, too few to cross-validate. Give `penalty` as a number."
     penalty = path.best_penalty if path else np.full(equations.rss.shape, job.penalty)
-    coefficients = problem.solve(penalty)
+    coefficients = scaled.solve(penalty)
     for group in np.flatnonzero(np.isnan(coefficients).any(axis=(1, 2))):
         refusals[int(group)] = (
             "The penalised fit did not converge, because some terms are almost collinear. "
@@ -41,3 +42,15 @@ def penalised(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
         path=path,
         refusals=refusals,
     )
+
+
+def _folds(problem: Problem) -> Passes[list[Statistic]]:
+    """Every fifth partition; or else folds of rows, in a further pass if `where` or nulls have left too few."""
+    slices = problem.slices
+    filled = sorted({label.partition for label, statistic in slices.states.items() if statistic.n})
+    if len(filled) >= FOLDS:
+        fold_of = {partition: index % FOLDS for index, partition in enumerate(filled)}
+        return list(slices.pooled(lambda label: fold_of.get(label.partition)).values())
+    if problem.reducer.folds == 1:
+        slices = yield replace(problem.reducer, folds=FOLDS)
+    return list(slices.pooled(attrgetter("fold")).values())

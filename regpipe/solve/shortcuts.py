@@ -6,16 +6,15 @@ from regpipe.maths.arrays import Array, ratio
 from regpipe.maths.equations.coordinates import Moments
 from regpipe.maths.estimators.shortcuts import assumed_diagonal, assumed_identity, largest_gap, solve_assumed
 from regpipe.plan.plan import Plan
-from regpipe.scan.runners import Runner
-from regpipe.scan.scan import Scanned
 from regpipe.solve.estimate import Estimate
+from regpipe.solve.problem import Problem
 
 _TOLERATED_BOUNDS = 10
 _PEAK_IN_RMS = 3
 
 
-def shortcut(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
-    equations, name = scanned.equations, plan.job.estimator
+def shortcut(plan: Plan, problem: Problem) -> Estimate:
+    equations, name = problem.equations, plan.job.estimator
     frame, terms = equations.frame, plan.design.term_names(equations.frame)
     known = plan.second_moment.matrix_for(terms)[None] if plan.second_moment else None
 
@@ -28,12 +27,12 @@ def shortcut(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
 
     coefficients = refit(equations.moments)
     excess = equations.excess_rss(coefficients)
-    bound = ratio(_squared_peaks(plan, scanned) * equations.terms, equations.n[:, None])
+    bound = ratio(_squared_peaks(plan, problem) * frame.term_count, equations.n[:, None])
     regret = ratio(excess, equations.moments.weight[:, None])
 
     refusals, sigma = {}, assumed(equations.moments)
     rows, columns, broken = largest_gap(frame, equations.moments, sigma, equations.n)
-    for group in np.flatnonzero((equations.n > equations.terms) & (regret > _TOLERATED_BOUNDS * bound).any(axis=1)):
+    for group in np.flatnonzero((equations.n > frame.term_count) & (regret > _TOLERATED_BOUNDS * bound).any(axis=1)):
         refusals[int(group)] = (
             f"The terms are too correlated for `estimator` {name}: it costs {(regret / bound)[group].max():,.0f} times "
             "its bound on the regret. Use ols."
@@ -56,9 +55,9 @@ def shortcut(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
     )
 
 
-def _squared_peaks(plan: Plan, scanned: Scanned) -> Array:
+def _squared_peaks(plan: Plan, problem: Problem) -> Array:
     """B² for each response. The scan keeps no group's largest |y|, so a group's is guessed from its mean y²."""
     if plan.job.by:
-        moments = scanned.equations.moments
-        return _PEAK_IN_RMS**2 * (moments.variance + moments.mean**2)[:, scanned.equations.frame.responses]
-    return np.array([np.abs(scanned.statistic.tally.ranges[name]).max() for name in plan.design.responses]) ** 2
+        moments = problem.equations.moments
+        return _PEAK_IN_RMS**2 * (moments.variance + moments.mean**2)[:, problem.equations.frame.responses]
+    return np.array([np.abs(problem.statistic.tally.ranges[name]).max() for name in plan.design.responses]) ** 2

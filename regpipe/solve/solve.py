@@ -1,42 +1,49 @@
-"""Run the job's estimator. A model with no estimates is an error, unless it is one group among others."""
+"""From the sums to the estimates. It reads nothing itself: when it needs the rows, it asks for a pass."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from regpipe.catalogue import ESTIMATORS
 from regpipe.errors import DataError
+from regpipe.maths.reduction.reducer import Passes, Reducer, result_of
+from regpipe.maths.reduction.slices import Slices
 from regpipe.plan.plan import Plan
-from regpipe.scan.runners import Runner
-from regpipe.scan.scan import Scanned
 from regpipe.solve.estimate import Estimate
-from regpipe.solve.ols import ols
-from regpipe.solve.penalised import penalised
-from regpipe.solve.shortcuts import shortcut
-
-ESTIMATORS = {
-    "ols": ols,
-    "orthonormal": shortcut,
-    "orthogonal": shortcut,
-    "ridge": penalised,
-    "lasso": penalised,
-    "elastic_net": penalised,
-}
+from regpipe.solve.problem import Problem, sum_problem
 
 
-def solve(plan: Plan, scanned: Scanned, runner: Runner) -> Estimate:
-    estimate = ESTIMATORS[plan.job.estimator](plan, scanned, runner)
-    empty = dict.fromkeys(np.flatnonzero(scanned.equations.n == 0).tolist(), "No rows are left to fit.")
-    refusals = estimate.refusals | _short_of_digits(plan, scanned) | empty
+@dataclass(frozen=True)
+class Solution:
+    problem: Problem
+    estimate: Estimate
+
+
+def solve(solver: Passes[Solution], slices: Slices[Any]) -> Reducer[Any] | Solution:
+    """Go on with what a pass gave, up to the solution or the next pass."""
+    try:
+        return solver.send(slices)
+    except StopIteration as finished:
+        return finished.value
+
+
+def solver_of(plan: Plan) -> Passes[Solution]:
+    """A model with no estimates is an error, unless it is one group among others."""
+    problem = yield from sum_problem(plan)
+    estimate: Estimate = yield from result_of(ESTIMATORS[plan.job.estimator].load()(plan, problem))
+    empty = dict.fromkeys(np.flatnonzero(problem.equations.n == 0).tolist(), "No rows are left to fit.")
+    refusals = estimate.refusals | _short_of_digits(plan, problem) | empty
     if refusals and not plan.job.by:
         raise DataError(refusals[0])
     coefficients, rss = estimate.coefficients.copy(), estimate.rss.copy()
     coefficients[list(refusals)] = rss[list(refusals)] = np.nan
-    return replace(estimate, coefficients=coefficients, rss=rss, refusals=refusals)
+    return Solution(problem, replace(estimate, coefficients=coefficients, rss=rss, refusals=refusals))
 
 
-def _short_of_digits(plan: Plan, scanned: Scanned) -> dict[int, str]:
+def _short_of_digits(plan: Plan, problem: Problem) -> dict[int, str]:
     """Only least squares depends on the last digits of nearly collinear terms."""
-    digits, equations = scanned.digits, scanned.equations
+    digits, equations = problem.digits, problem.equations
     collinear = (
         "{} is so nearly a combination of the terms before it that float64 cannot give six digits of the estimates. "
         "Leave it out, or subtract what the terms share first, as in I(b - a) or I((x - 2000)**2)."
@@ -48,6 +55,6 @@ def _short_of_digits(plan: Plan, scanned: Scanned) -> dict[int, str]:
     faults = [(digits.doubtful | digits.too_collinear, collinear)] * (plan.job.estimator == "ols")
     refusals: dict[int, str] = {}
     for mask, message in [*faults, (digits.too_fine, fine)]:
-        names = plan.design.names_by_position(equations.frame)[equations.used] if mask.any() else []
+        names = plan.design.names_by_position(equations.frame)[equations.frame.used] if mask.any() else []
         refusals |= {int(g): message.format(repr(names[mask[g].argmax()])) for g in np.flatnonzero(mask.any(axis=1))}
     return refusals

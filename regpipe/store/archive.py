@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 
 import msgspec
 import pyarrow as pa
@@ -14,19 +15,16 @@ import pyarrow.parquet as pq
 from regpipe.data.files import STATE_FOLDER
 from regpipe.data.location import Location, explained
 from regpipe.errors import DataError, JobError, RegpipeError
-from regpipe.store import codec, writing
+from regpipe.store import codec, schema, writing
 from regpipe.store.cache import StatisticsCache
+from regpipe.store.models import FittedModel, decode_model, encode_model
+from regpipe.store.tables import SCHEMAS, conformed, parquet_bytes
 
-TABLES = ("coefficients", "regret", "directions", "groups", "effects", "path", "summary")
 REPORT = "report.html"
 
 _RUN_FILE = re.compile(r"(\d{8}T\d{6}Z-[0-9a-f]{18})\.(parquet|model)")
 
 log = logging.getLogger("regpipe")
-
-
-class _Format(msgspec.Struct):
-    format: int
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,10 @@ class Archive:
     def _scratch(self) -> Location:
         return self._state / "tmp"
 
+    @property
+    def _format_file(self) -> Location:
+        return self._state / "format.json"
+
     def runs(self) -> list[str]:
         """The committed runs, newest first."""
         found = (_RUN_FILE.fullmatch(entry.base_name) for entry in (self.root / "summary").entries())
@@ -54,6 +56,10 @@ class Archive:
         return (run for run in self.runs() if run < before and self._summary_value(run, "model_id") == model_id)
 
     def table(self, run_id: str, name: str, columns: list[str] | None = None) -> pa.Table | None:
+        stored = self._stored_table(run_id, name, columns)
+        return None if stored is None else conformed(stored, name, columns)
+
+    def _stored_table(self, run_id: str, name: str, columns: list[str] | None = None) -> pa.Table | None:
         place = self.table_file(run_id, name)
         if (data := place.read()) is None:
             return None
@@ -84,11 +90,14 @@ class Archive:
     def model_file(self, run_id: str) -> Location:
         return self._state / "models" / f"{run_id}.model"
 
-    def commit(self, run_id: str, tables: Mapping[str, pa.Table], model: bytes) -> None:
+    def model(self, run_id: str) -> FittedModel | None:
+        return decode_model(self.model_file(run_id).read(), self.model_file(run_id))
+
+    def commit(self, run_id: str, tables: Mapping[str, pa.Table], model: FittedModel) -> None:
         """An error means that the run was not there when last looked for."""
-        files = [(self.model_file(run_id), model)]
-        files += [(self.table_file(run_id, name), parquet_bytes(tables[name])) for name in TABLES if name in tables]
-        *parts, (summary, data) = files
+        files = {name: (self.table_file(run_id, name), parquet_bytes(table)) for name, table in tables.items()}
+        summary, data = files.pop("summary")
+        parts = [(self.model_file(run_id), encode_model(model)), *files.values()]
         may_land = False
         try:
             writing.write_all(parts, self._scratch)
@@ -106,7 +115,7 @@ class Archive:
 
     def replace_latest(self, run_id: str, report: str) -> None:
         latest = self.root / "latest"
-        copies = [(latest / f"{name}.parquet", self.table_file(run_id, name).read()) for name in TABLES]
+        copies = [(latest / f"{name}.parquet", self.table_file(run_id, name).read()) for name in SCHEMAS]
         present = [(place, data) for place, data in copies if data is not None]
         writing.write_all([*present, (latest / REPORT, report.encode())], self._scratch)
         for place, data in copies:
@@ -114,13 +123,28 @@ class Archive:
                 writing.remove(place)
 
     def check_format(self) -> bool:
-        """Refuse state from a newer release, and say whether this release's version is on record."""
+        """Refuse state from a newer release, and say whether this release's format is on record."""
         try:
-            version = msgspec.json.decode((self._state / "format.json").read() or b"", type=_Format).format
+            version = msgspec.json.decode(self._format_file.read() or b"", type=schema.Format).format
         except msgspec.DecodeError:
             return False
         codec.require_readable(version, self.root)
-        return version == codec.FORMAT
+        return version == schema.FORMAT
+
+    def migrate(self) -> None:
+        """Give the history today's columns, so that each folder stays one table.
+
+        Each file is replaced whole and the format is recorded last, so the next run finishes what a kill left undone.
+        """
+        for run_id, name in product(self.runs(), SCHEMAS):
+            try:
+                old = self._stored_table(run_id, name)
+            except DataError as error:
+                log.warning("Leaving part of the history in its old format: %s", error)
+                continue
+            if old is not None and (new := conformed(old, name)) is not old:
+                writing.write(self.table_file(run_id, name), parquet_bytes(new), self._scratch)
+        writing.write(self._format_file, msgspec.json.encode(schema.Format(schema.FORMAT)), self._scratch)
 
     def claim(self, job: str) -> None:
         owners = (self._summary_value(run, "job") for run in self.runs())
@@ -131,7 +155,7 @@ class Archive:
 
     def remove_leftovers(self) -> None:
         """Remove what a crashed run left: only files that regpipe named, and that no live writer owns."""
-        folders = [*(self.root / name for name in TABLES[:-1]), self._state / "models", self._scratch]
+        folders = [*(self.root / name for name in SCHEMAS if name != "summary"), self._state / "models", self._scratch]
         entries = [(folder, entry) for folder in folders for entry in folder.entries()]
         committed = set(self.runs())
         for folder, entry in entries:
@@ -150,15 +174,9 @@ class Archive:
                     os.makedirs(self._scratch.path, exist_ok=True)
             self.remove_leftovers()
             if not on_record:
-                writing.write(self._state / "format.json", msgspec.json.encode(_Format(codec.FORMAT)), self._scratch)
+                self.migrate()
             yield self
 
     def _summary_value(self, run_id: str, column: str) -> object:
         summary = self.readable_table(run_id, "summary", [column])
         return summary[column][0].as_py() if summary else None
-
-
-def parquet_bytes(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, use_dictionary=writing.repetitive_columns(table.schema), write_page_checksum=True)
-    return sink.getvalue().to_pybytes()

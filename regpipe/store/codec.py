@@ -10,8 +10,7 @@ import msgspec
 import numpy as np
 
 from regpipe.errors import DataError
-
-FORMAT = 2
+from regpipe.store import schema
 
 _HEADER = struct.Struct("<4sII")
 _MAGIC = b"RGPP"
@@ -19,7 +18,7 @@ _MAGIC = b"RGPP"
 
 def encode(value: object) -> bytes:
     body = msgspec.msgpack.encode(value, enc_hook=_pack_array)
-    return _HEADER.pack(_MAGIC, FORMAT, zlib.crc32(body, FORMAT)) + body
+    return _HEADER.pack(_MAGIC, schema.FORMAT, zlib.crc32(body, schema.FORMAT)) + body
 
 
 def decode[T](data: bytes | None, type_: type[T], place: object) -> T | None:
@@ -37,9 +36,10 @@ def decode[T](data: bytes | None, type_: type[T], place: object) -> T | None:
 
 
 def require_readable(version: int, place: object) -> None:
-    if version > FORMAT:
+    if version > schema.FORMAT:
         raise DataError(
-            f"{place} was written by a newer regpipe (format {version}; this one reads {FORMAT}). Upgrade regpipe."
+            f"{place} was written by a newer regpipe (format {version}; this one reads {schema.FORMAT}). "
+            "Upgrade regpipe."
         )
 
 

@@ -7,8 +7,7 @@ import pytest
 from scipy import stats
 
 import regpipe
-from regpipe.plan import shards
-from tests.support import column, regret, write, write_split
+from tests.support import column, regret, tuned, write, write_split
 
 
 def sample(seed=0, n=1200):
@@ -121,9 +120,8 @@ def test_small_partitions_are_pooled(tmp_path):
     assert_row(rows[1], brute_force(matrix(data), data.y.to_numpy(), np.arange(200) // 50 == 1))
 
 
-def test_too_many_partitions_are_pooled(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "MAX_PARTITIONS", 8)
-    rows = regret(regpipe.fit(write_split(tmp_path, sample(n=3000), 50), "y ~ a + b"), "held_out")
+def test_too_many_partitions_are_pooled(tmp_path):
+    rows = regret(tuned(max_partitions=8)(write_split(tmp_path, sample(n=3000), 50), "y ~ a + b"), "held_out")
     assert 2 <= len(rows) <= 8
     assert sum(row["n"] for row in rows) == 3000
     assert all(row["n"] == 60 or row["note"] == f"{row['n'] // 60} partitions pooled" for row in rows)

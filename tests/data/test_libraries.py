@@ -81,7 +81,7 @@ def in_chunks(frame):
     return pl.concat([pl.from_pandas(frame[:100]), pl.from_pandas(frame[100:])], rechunk=False)
 
 
-TABLES = {
+SCHEMAS = {
     "pandas": lambda frame: frame,
     "pyarrow": pa.table,
     "batch": pa.record_batch,
@@ -93,10 +93,10 @@ TABLES = {
 }
 
 
-@pytest.mark.parametrize("kind", TABLES)
+@pytest.mark.parametrize("kind", SCHEMAS)
 def test_tables_and_streams(frame, kind):
-    assert_agrees(regpipe.fit(TABLES[kind](frame), "y ~ ."), frame)
-    fit = regpipe.fit(TABLES[kind](frame), "y ~ .", vcov="hc1", where="y < 1 AND city LIKE '%' AND g <> 'z'")
+    assert_agrees(regpipe.fit(SCHEMAS[kind](frame), "y ~ ."), frame)
+    fit = regpipe.fit(SCHEMAS[kind](frame), "y ~ .", vcov="hc1", where="y < 1 AND city LIKE '%' AND g <> 'z'")
     assert_agrees(fit, frame[frame.y < 1], cov_type="HC1")
 
 

@@ -11,7 +11,7 @@ import statsmodels.formula.api as smf
 import regpipe
 from tests.data.support import estimates, lay_out, refusal
 from tests.data.test_declared_types import BINS, binned
-from tests.support import column, summary, write
+from tests.support import column, summary, tuned, write
 
 ORDER = ["low", "mid", "high"]
 TERMS = ["Intercept", "g[T.mid]", "g[T.high]"]
@@ -58,9 +58,9 @@ def test_levels_follow_the_declared_order(tmp_path, source):
     assert column(fit, "reference")["g[T.high]"] == "low"
 
 
-def test_a_row_group_that_is_streamed_keeps_its_order(tmp_path, monkeypatch):
-    monkeypatch.setattr("regpipe.data.parquet._WHOLE_BYTES", 0)
-    assert list(estimates(write(tmp_path / "a.parquet", rows(ORDER, size=10**6)), "y ~ g")) == TERMS
+def test_a_row_group_that_is_streamed_keeps_its_order(tmp_path):
+    streaming = tuned(whole_bytes=0, streaming_bytes=0, batch_values=8000)
+    assert list(column(streaming(write(tmp_path / "a.parquet", rows(ORDER, size=10**4)), "y ~ g"))) == TERMS
 
 
 def test_ordered_numbers_in_memory():

@@ -207,7 +207,7 @@ def test_a_robust_error_that_other_rows_drown_is_refused(random):
 
 
 def test_sums_that_refining_does_not_settle_are_refused(random, monkeypatch):
-    monkeypatch.setattr("regpipe.scan.scan.MAX_REFINEMENTS", 0)
+    monkeypatch.setattr("regpipe.solve.problem.MAX_REFINEMENTS", 0)
     a, noise, y = random.normal(size=(3, 50))
     with pytest.raises(regpipe.DataError, match="'b' is so nearly a combination"):
         regpipe.fit(pd.DataFrame({"a": a, "b": a + 1e-9 * noise, "y": y}), "y ~ a + b")

@@ -26,7 +26,7 @@ def run_of(data, formula, **options):
 
 
 def with_tables(run, **tables):
-    return replace(run, table=lambda name: tables.get(name, run.table(name)))
+    return replace(run, tables=run.tables | tables)
 
 
 def repeated(table, rows, **columns):

@@ -4,7 +4,7 @@ import pytest
 
 import regpipe
 from regpipe.data import survey
-from tests.support import column, summary, write, write_split
+from tests.support import column, summary, tuned, write, write_split
 
 
 def test_a_deleted_outlier_leaves_no_trace_in_a_refit(tmp_path, panel):
@@ -40,11 +40,10 @@ def test_a_table_in_memory_keeps_the_stored_statistics_of_files(tmp_path, panel)
 
 
 @pytest.mark.parametrize("options", [{}, {"by": "g"}, {"cluster": "firm"}])
-def test_a_nan_in_a_late_batch_is_found(tmp_path, panel, monkeypatch, options):
-    monkeypatch.setattr("regpipe.scan.passes._batch_rows", lambda *_: 100)
+def test_a_nan_in_a_late_batch_is_found(tmp_path, panel, options):
     columns = {name: panel[name].to_numpy().copy() for name in ("y", "x", "g", "firm")}
     columns["x"][777] = np.nan
-    fit = regpipe.fit(write(tmp_path / "a.parquet", columns), "y ~ x", **options)
+    fit = tuned(batch_values=800, grouped_batch_values=800)(write(tmp_path / "a.parquet", columns), "y ~ x", **options)
     expected = regpipe.fit(panel.drop(777), "y ~ x", **options)
     pd.testing.assert_frame_equal(*(own.coefficients.to_pandas().iloc[:, 2:] for own in (fit, expected)))
     assert sum(fit.summary["n_dropped"].to_pylist()) == 1

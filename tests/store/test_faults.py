@@ -15,7 +15,7 @@ import pytest
 import regpipe
 from regpipe.data.location import Location
 from regpipe.store import writing
-from regpipe.store.archive import TABLES
+from regpipe.store.tables import SCHEMAS
 from tests import s3
 from tests.store.power import Disk
 from tests.support import COMMAND, ROOT, column, write
@@ -211,7 +211,7 @@ def test_writers_at_once(out, data):
 def test_clean_up_spares_other_peoples_files_and_live_writers(out, data):
     regpipe.fit(data, FORMULA, out=out)
     root, leftover = Location.parse(out), f"coefficients/20240101T000000Z-{'0' * 18}.parquet"
-    theirs = [f"{folder}/mine.parquet" for folder in (*TABLES, "latest", "_state/tmp", "_state/statistics")]
+    theirs = [f"{folder}/mine.parquet" for folder in (*SCHEMAS, "latest", "_state/tmp", "_state/statistics")]
     for name in [*theirs, leftover]:
         writing.write(root / name, b"x", root / "_state/tmp")
     regpipe.fit(data, FORMULA, out=out)

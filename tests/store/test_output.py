@@ -6,8 +6,7 @@ import pyarrow.compute as pc
 import pytest
 
 import regpipe
-from regpipe.assess.schemas import SCHEMAS
-from regpipe.store.archive import TABLES
+from regpipe.store.tables import SCHEMAS
 from tests.support import FLIGHTS, column, summary
 
 FORMULA = "arr_delay ~ dep_delay + origin"
@@ -31,7 +30,7 @@ def test_every_table_keeps_its_schema_and_has_no_nan(history):
     out, fits = history
     for fit in fits:
         loaded = regpipe.load(out, run_id=fit.run_id)
-        for name in TABLES:
+        for name in SCHEMAS:
             if (table := getattr(fit, name)) is not None:
                 assert table.schema.names[:4] == ["run_id", "run_time", "response", "group_key"]
                 assert name == "groups" or table.schema == SCHEMAS[name]

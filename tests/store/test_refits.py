@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 
 import regpipe
 from regpipe.data import batches
-from regpipe.plan import shards
-from regpipe.scan import tasks
-from regpipe.store import codec
-from tests.support import column, summary, write
+from regpipe.scan.tasks import Scanner
+from regpipe.store import schema
+from tests.support import column, summary, tuned, write
 
 
 def rows(seed, n=80):
@@ -74,19 +73,16 @@ def test_a_refit_equals_a_fresh_fit(tmp_path_factory, steps, first, hive, capaci
 
     for index in range(0, 24, 3):
         write(path(index), rows(index))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shards, "MAX_PARTITIONS", capacity)
-        regpipe.fit(folder / "data", out=folder / "out", **options)
-        for turn, (action, index) in enumerate(steps):
-            if action == "write":
-                write(path(index), rows(100 * turn + index))
-            elif action == "delete":
-                path(index - index % 3).unlink(missing_ok=True)
-            else:
-                options = OPTIONS[index % len(OPTIONS)]
-            assert_same(
-                regpipe.fit(folder / "data", out=folder / "out", **options), regpipe.fit(folder / "data", **options)
-            )
+    fit = tuned(max_partitions=capacity)
+    fit(folder / "data", out=folder / "out", **options)
+    for turn, (action, index) in enumerate(steps):
+        if action == "write":
+            write(path(index), rows(100 * turn + index))
+        elif action == "delete":
+            path(index - index % 3).unlink(missing_ok=True)
+        else:
+            options = OPTIONS[index % len(OPTIONS)]
+        assert_same(fit(folder / "data", out=folder / "out", **options), fit(folder / "data", **options))
 
 
 def test_only_what_changed_is_read(job):
@@ -150,10 +146,10 @@ def test_a_rewrite_on_s3_within_the_second_is_noticed(job, bucket, tmp_path):
 def test_a_file_that_changes_during_the_scan(job, monkeypatch, change):
     path, read, changes = job["data"] / "part-3.parquet", batches.Reader.batches, []
 
-    def changing(reader, shares):
+    def changing(reader, wanted):
         if change == "keep rewriting" or not changes:
             changes.append(path.unlink() if change == "delete" else write(path, rows(50 + len(changes))))
-        return read(reader, shares)
+        return read(reader, wanted)
 
     monkeypatch.setattr(batches.Reader, "batches", changing)
     if change == "keep rewriting":
@@ -180,7 +176,7 @@ def test_damaged_state_is_rebuilt(job, damage):
 
 def test_state_from_a_newer_version_is_refused(job, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(codec, "FORMAT", codec.FORMAT + 1)
+        patch.setattr(schema, "FORMAT", schema.FORMAT + 1)
         regpipe.fit(**job)
     with pytest.raises(regpipe.DataError, match="newer regpipe"):
         regpipe.load(job["out"])
@@ -190,7 +186,7 @@ def test_state_from_a_newer_version_is_refused(job, monkeypatch):
 
 
 def test_an_interrupted_first_fit_resumes(job, monkeypatch):
-    store, stored = tasks.store, []
+    store, stored = Scanner.store, []
 
     def dying(*arguments):
         if len(stored) == 4:
@@ -198,7 +194,7 @@ def test_an_interrupted_first_fit_resumes(job, monkeypatch):
         return stored.append(result := store(*arguments)) or result
 
     with monkeypatch.context() as patch:
-        patch.setattr(tasks, "store", dying)
+        patch.setattr(Scanner, "store", dying)
         with pytest.raises(KeyboardInterrupt):
             regpipe.fit(**job, threads=1)
     assert not (job["out"] / "summary").exists()

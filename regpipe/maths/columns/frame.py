@@ -1,19 +1,28 @@
 """A layout with its levels and groups known: which design column stands where.
 
-Position 0 is always the constant, whether or not it is a term. The terms follow in order, then the responses.
+Code picks columns by their role, which is a set of positions. For `y ~ x + g`, where g has the levels a, b and c:
+
+    position   0         1  2       3       4
+    column     1         x  g[T.b]  g[T.c]  y
+               CONSTANT  -----slopes------  responses
+               ----------terms------------
+
+The constant keeps its position where it is no term, since centring needs it.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from regpipe.maths.arrays import Array
 from regpipe.maths.columns.labels import Keys, Labels, locate
 from regpipe.maths.columns.layout import Block, Layout
-from regpipe.maths.equations.centring import centrings
+
+CONSTANT = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +48,21 @@ class Frame:
         return np.cumsum([1, *widths]).tolist()
 
     @property
+    def spans(self) -> list[slice]:
+        """The positions of each block."""
+        return [slice(*ends) for ends in pairwise(self.starts)]
+
+    @property
     def size(self) -> int:
         return self.starts[-1] + self.layout.responses
 
     @property
     def terms(self) -> slice:
-        return slice(0 if self.layout.intercept else 1, self.starts[-1])
+        return slice(CONSTANT, self.slopes.stop) if self.layout.intercept else self.slopes
+
+    @property
+    def slopes(self) -> slice:
+        return slice(self.starts[0], self.starts[-1])
 
     @property
     def term_count(self) -> int:
@@ -54,16 +72,25 @@ class Frame:
     def responses(self) -> slice:
         return slice(self.starts[-1], self.size)
 
+    @property
+    def used(self) -> slice:
+        """The terms and the responses."""
+        return slice(self.terms.start, self.size)
+
     @cached_property
     def categorical(self) -> list[tuple[Block, slice]]:
-        spans = zip(self.layout.blocks, self.starts, self.starts[1:])
-        return [(block, slice(start, end)) for block, start, end in spans if block.factors and end > start]
+        blocks = zip(self.layout.blocks, self.spans)
+        return [(block, span) for block, span in blocks if block.factors and span.stop > span.start]
 
     @cached_property
     def plain(self) -> Array:
         """The position of each plain numeric column."""
         terms = [start for block, start in zip(self.layout.blocks, self.starts) if not block.factors]
         return np.array([*terms, *range(self.starts[-1], self.size)])
+
+    @property
+    def plain_terms(self) -> Array:
+        return self.plain[self.layout.term_columns]
 
     @cached_property
     def column_at(self) -> Array:
@@ -124,40 +151,3 @@ class Frame:
 
     def reference_labels(self) -> Mapping[str, object]:
         return {factor: self.levels[factor][code] for factor, code in self.references.items()}
-
-    @cached_property
-    def centring(self) -> list[tuple[Array, Array]]:
-        return list(centrings(self))
-
-    @cached_property
-    def within_effects(self) -> list[tuple[Block, slice, int]]:
-        """The slopes for each level of an absorbed effect, with that effect's index. Centring moves only the effect."""
-        effects = {(name,): index for index, name in enumerate(self.layout.absorbed)}
-        return [
-            (block, span, effects[block.factors])
-            for block, span in self.categorical
-            if block.column is not None and block.factors in effects and not self._centred_by_columns[span].any()
-        ]
-
-    @cached_property
-    def centrable(self) -> Array:
-        """Which positions may be centred."""
-        mask = self._centred_by_columns.copy()
-        for _, span, _ in self.within_effects:
-            mask[span] = True
-        return mask
-
-    @cached_property
-    def _centred_by_columns(self) -> Array:
-        mask = np.zeros(self.size, bool)
-        for positions, _ in self.centring:
-            mask[positions] = True
-        return mask
-
-    def shifts(self, origin: Array) -> Array:
-        """What centring on an origin subtracts from each column, as a combination of the columns: a stack."""
-        matrix = np.zeros((len(origin), self.size, self.size))
-        for positions, indicators in self.centring:
-            used = np.flatnonzero(indicators.any(axis=1))
-            matrix[:, used[:, None], positions] = indicators[used] * origin[:, None, positions]
-        return matrix

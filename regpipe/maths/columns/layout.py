@@ -21,7 +21,7 @@ class Block(Struct, frozen=True):
 
 
 class Layout(Struct, frozen=True):
-    """The numeric columns of a batch are the plain terms, the responses, then each block's own multiplier."""
+    """A batch's numeric columns are `term_columns`, `response_columns`, and then each block's own multiplier."""
 
     intercept: bool
     blocks: tuple[Block, ...]
@@ -53,6 +53,19 @@ class Layout(Struct, frozen=True):
     def plain(self) -> int:
         """How many numeric columns enter the model as they are: the plain terms and the responses."""
         return len(self.blocks) - len(self.categorical) + self.responses
+
+    @property
+    def term_columns(self) -> slice:
+        return slice(0, self.plain - self.responses)
+
+    @property
+    def response_columns(self) -> slice:
+        return slice(self.plain - self.responses, self.plain)
+
+    @property
+    def has_constant(self) -> bool:
+        """Absorbed effects span one."""
+        return self.intercept or bool(self.absorbed)
 
     @property
     def columns(self) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from regpipe.maths.arrays import Array
-from regpipe.maths.columns.frame import Frame
+from regpipe.maths.columns.frame import CONSTANT, Frame
 from regpipe.maths.columns.labels import Keys, locate
 from regpipe.maths.columns.rows import Rows
 
@@ -40,15 +40,15 @@ class Linear:
         Without `indicators`, the constant and the dummies count as zero.
         """
         frame, coefficients = self.frame, self.coefficients
-        group = frame.group_of(rows.keys(frame.layout.by))
+        group, constants = frame.group_of(rows.keys(frame.layout.by)), coefficients[:, CONSTANT]
         if frame.groups:
-            values = coefficients[group, 0].T.copy() if indicators else np.zeros((coefficients.shape[2], rows.size))
+            values = constants[group].T.copy() if indicators else np.zeros((coefficients.shape[2], rows.size))
             for column, position in zip(rows.columns, frame.plain):
                 if coefficients[:, position].any():
                     values += coefficients[:, position].take(group, axis=0).T * column
         else:
             values = coefficients[0, frame.plain].T @ rows.matrix[: len(frame.plain)]
-            values += coefficients[0, 0, :, None] * indicators
+            values += constants[0, :, None] * indicators
         for block, _ in frame.categorical:
             if indicators or block.column is not None:
                 position = frame.positions(block, rows.keys(block.factors))

@@ -12,10 +12,11 @@ from regpipe.maths.columns.labels import Keys, Labels
 @dataclass(frozen=True)
 class Rows:
     size: int
-    columns: Sequence[Array] | Array
+    columns: Sequence[Array] | Array  # the layout's numeric columns
     labels: Mapping[str, Labels]
     weights: Array | None = None
     remainders: Mapping[int, Array] = field(default_factory=dict)  # what rounding to float64 took from some columns
+    compiled: bool = False  # whether grouped sums of these rows take the compiled loop
 
     @property
     def matrix(self) -> Array:
@@ -25,6 +26,10 @@ class Rows:
     def keys(self, factors: Iterable[str]) -> Keys:
         return tuple(self.labels[factor] for factor in factors)
 
+    def unweighted(self, columns: Sequence[Array]) -> Rows:
+        """Other columns for the same rows."""
+        return Rows(self.size, columns, self.labels, compiled=self.compiled)
+
     def take(self, index: Array | slice) -> Rows:
         return Rows(
             len(range(self.size)[index] if isinstance(index, slice) else index),
@@ -32,4 +37,5 @@ class Rows:
             {factor: labels.take(index) for factor, labels in self.labels.items()},
             None if self.weights is None else self.weights[index],
             {column: values[index] for column, values in self.remainders.items()},
+            self.compiled,
         )

@@ -11,14 +11,14 @@ import numpy as np
 
 from regpipe.limits import require_memory
 from regpipe.maths.arrays import Array, ratio
-from regpipe.maths.columns.frame import Frame
+from regpipe.maths.columns.frame import CONSTANT, Frame
 from regpipe.maths.columns.labels import Keys, locate
 from regpipe.maths.columns.layout import Block
 from regpipe.maths.statistic import GroupedSums, Statistic
 
 
-def group_totals(frame: Frame, cells: GroupedSums, values: Array) -> Array:
-    return np.bincount(_groups(frame, cells), values, frame.group_count)
+def group_totals(frame: Frame, table: GroupedSums, values: Array) -> Array:
+    return np.bincount(_groups(frame, table), values, frame.group_count)
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,13 @@ def profile(frame: Frame, statistic: Statistic, numbers_only: bool = False) -> P
     for slot in _slots(frame):
         if numbers_only and slot and slot.column is None:
             continue
-        cells = statistic.table(frame.layout.by + _factors(slot))
-        positions, entries = _place(frame, cells, slot)
+        table = statistic.table(frame.layout.by + _factors(slot))
+        positions, entries = _place(frame, table, slot)
         kept = np.flatnonzero(positions[:, 0] >= 0)
-        at, own = (_groups(frame, cells)[kept, None], positions[kept]), (kept[:, None], entries)
-        weight[at] = cells.weight[kept, None]
-        mean[at] = np.column_stack([np.ones(len(cells)), cells.means()])[own]
-        squares[at] = np.column_stack([np.zeros(len(cells)), cells.squares()])[own]
+        at, own = (_groups(frame, table)[kept, None], positions[kept]), (kept[:, None], entries)
+        weight[at] = table.weight[kept, None]
+        mean[at] = np.column_stack([np.ones(len(table)), table.means()])[own]
+        squares[at] = np.column_stack([np.zeros(len(table)), table.squares()])[own]
     return Profile(weight, mean, squares)
 
 
@@ -58,13 +58,13 @@ def group_references(frame: Frame, statistic: Statistic) -> dict[str, Array]:
     """Each group's reference level: the model's, or else the first that the group has."""
     references = {}
     for block in frame.layout.categorical:
-        cells = statistic.table(frame.layout.by + block.factors)
-        for factor, key in zip(block.factors, cells.keys_of(block.factors)):
+        table = statistic.table(frame.layout.by + block.factors)
+        for factor, key in zip(block.factors, table.keys_of(block.factors)):
             codes, usual = key.codes_in(frame.levels[factor]), frame.references[factor]
             order = frame.order_of(factor)
             preferred = np.concatenate([[usual], order[order != usual], [usual]])
             first = np.full(frame.group_count, len(order))
-            np.minimum.at(first, _groups(frame, cells), np.argsort(preferred[:-1])[codes])
+            np.minimum.at(first, _groups(frame, table), np.argsort(preferred[:-1])[codes])
             references[factor] = preferred[first]
     return references
 
@@ -78,11 +78,11 @@ def gram(frame: Frame, statistic: Statistic, origin: Array) -> Array:
         return result
     moved: dict[int, tuple[Array, Array]] = {}
     for other, lead in combinations_with_replacement(_slots(frame), 2):
-        cells = statistic.table(frame.layout.by + _factors(lead) + _factors(other))
-        if id(cells) not in moved:
-            moved[id(cells)] = _about(frame, cells, origin)
-        group, sums = moved[id(cells)]
-        (rows, lead_entries), (columns, other_entries) = _place(frame, cells, lead), _place(frame, cells, other)
+        table = statistic.table(frame.layout.by + _factors(lead) + _factors(other))
+        if id(table) not in moved:
+            moved[id(table)] = _about(frame, table, origin)
+        group, sums = moved[id(table)]
+        (rows, lead_entries), (columns, other_entries) = _place(frame, table, lead), _place(frame, table, other)
         kept = np.flatnonzero((rows[:, 0] >= 0) & (columns[:, 0] >= 0))
         values = sums[np.ix_(kept, lead_entries, other_entries)]
         at, rows, columns = group[kept, None, None], rows[kept, :, None], columns[kept, None, :]
@@ -100,11 +100,11 @@ def totals(frame: Frame, statistic: Statistic, key: tuple[str, ...], origin: Arr
     )
     result = np.zeros((len(own), frame.size))
     for slot in _slots(frame):
-        cells = statistic.table(key + _factors(slot))
-        at = np.arange(len(own)) if cells is own else locate(cells.keys_of(own.grouping.factors), own.keys)
-        columns, entries = _place(frame, cells, slot)
+        table = statistic.table(key + _factors(slot))
+        at = np.arange(len(own)) if table is own else locate(table.keys_of(own.grouping.factors), own.keys)
+        columns, entries = _place(frame, table, slot)
         kept = np.flatnonzero(columns[:, 0] >= 0)
-        result[at[kept, None], columns[kept]] = _about(frame, cells, origin)[1][:, 0][np.ix_(kept, entries)]
+        result[at[kept, None], columns[kept]] = _about(frame, table, origin)[1][:, 0][np.ix_(kept, entries)]
     return own, result
 
 
@@ -124,29 +124,29 @@ def _factors(slot: _Slot) -> tuple[str, ...]:
     return slot.factors if slot else ()
 
 
-def _groups(frame: Frame, cells: GroupedSums) -> Array:
-    return groups_of(frame, cells.keys_of(frame.layout.by), len(cells))
+def _groups(frame: Frame, table: GroupedSums) -> Array:
+    return groups_of(frame, table.keys_of(frame.layout.by), len(table))
 
 
-def _about(frame: Frame, cells: GroupedSums, origin: Array) -> tuple[Array, Array]:
-    group = _groups(frame, cells)
-    if not cells.grouping.columns:
-        return group, cells.sums
-    columns = np.array(cells.grouping.columns, int)
+def _about(frame: Frame, table: GroupedSums, origin: Array) -> tuple[Array, Array]:
+    group = _groups(frame, table)
+    if not table.grouping.columns:
+        return group, table.sums
+    columns = np.array(table.grouping.columns, int)
     own = origin[:, frame.plain[np.minimum(columns, len(frame.plain) - 1)]]
-    multiplied = [block for block in frame.layout.categorical if block.column in cells.grouping.columns]
+    multiplied = [block for block in frame.layout.categorical if block.column in table.grouping.columns]
     own = own[group] if frame.groups or multiplied else own
     for block in multiplied:
-        position = frame.positions(block, cells.keys_of(block.factors))
+        position = frame.positions(block, table.keys_of(block.factors))
         own[:, columns == block.column] = origin[group, position][:, None]  # a cell without a column is never read
-    return group, cells.about(own)
+    return group, table.about(own)
 
 
-def _place(frame: Frame, cells: GroupedSums, slot: _Slot) -> tuple[Array, Array]:
+def _place(frame: Frame, table: GroupedSums, slot: _Slot) -> tuple[Array, Array]:
     """For each cell, the positions of a slot's columns (-1 for none); and which entries of the sums they take."""
-    entry = {column: index for index, column in enumerate((None, *cells.grouping.columns))}
+    entry = {column: index for index, column in enumerate((None, *table.grouping.columns))}
     if slot is None:
-        positions = np.append(0, frame.plain)
+        positions = np.append(CONSTANT, frame.plain)
         entries = np.array([0, *(entry[column] for column in range(len(frame.plain)))])
-        return np.broadcast_to(positions, (len(cells), len(positions))), entries
-    return frame.positions(slot, cells.keys_of(slot.factors))[:, None], np.array([entry[slot.column]])
+        return np.broadcast_to(positions, (len(table), len(positions))), entries
+    return frame.positions(slot, table.keys_of(slot.factors))[:, None], np.array([entry[slot.column]])

@@ -9,20 +9,46 @@ In `y ~ x:g` nothing spans the indicators, and x:g is not centred.
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from regpipe.maths.arrays import Array
-
-if TYPE_CHECKING:
-    from regpipe.maths.columns.frame import Frame
+from regpipe.maths.columns.frame import CONSTANT, Frame
 
 
-def centrings(frame: Frame) -> Iterator[tuple[Array, Array]]:
+class Centring:
+    def __init__(self, frame: Frame) -> None:
+        self.frame, self._combinations = frame, list(_combinations(frame))
+        self.centrable = np.zeros(frame.size, bool)  # by position
+        for positions, _ in self._combinations:
+            self.centrable[positions] = True
+        # The slopes for each level of an absorbed effect, with that effect's index. Centring moves only the effect.
+        effects = {(name,): index for index, name in enumerate(frame.layout.absorbed)}
+        self.within_effects = [
+            (block, span, effects[block.factors])
+            for block, span in frame.categorical
+            if block.column is not None and block.factors in effects and not self.centrable[span].any()
+        ]
+        for _, span, _ in self.within_effects:
+            self.centrable[span] = True
+
+    @property
+    def subtracts_dummies(self) -> bool:
+        return any(indicators[self.frame.slopes].any() for _, indicators in self._combinations)
+
+    def shifts(self, origin: Array) -> Array:
+        """S such that X - X·S is X centred on an origin: groups × positions × positions."""
+        matrix = np.zeros((len(origin), self.frame.size, self.frame.size))
+        for positions, indicators in self._combinations:
+            used = np.flatnonzero(indicators.any(axis=1))
+            matrix[:, used[:, None], positions] = indicators[used] * origin[:, None, positions]
+        return matrix
+
+
+def _combinations(frame: Frame) -> Iterator[tuple[Array, Array]]:
     """Positions that may be centred, each with the combination of earlier columns that centring subtracts."""
     spanning = [span.stop for block, span in frame.categorical if block.column is None and all(block.full)]
-    first = 1 if frame.layout.intercept or frame.layout.absorbed else min(spanning, default=frame.size)
+    first = frame.slopes.start if frame.layout.has_constant else min(spanning, default=frame.size)
     if (constant := _indicators(frame, {}, first)) is not None:
         yield frame.plain[frame.plain >= first], constant[:, None]
     for block, span in frame.categorical:
@@ -33,8 +59,8 @@ def centrings(frame: Frame) -> Iterator[tuple[Array, Array]]:
 
 def _indicators(frame: Frame, coding: dict[str, bool], before: int) -> Array | None:
     """The indicators of some factors' cells as combinations of the columns before a position, if they are any."""
-    if not coding and (frame.layout.intercept or frame.layout.absorbed):
-        return np.eye(1, frame.size)[0]
+    if not coding and frame.layout.has_constant:
+        return np.eye(1, frame.size, CONSTANT)[0]
     for block, start, stop in zip(frame.layout.blocks, frame.starts, frame.starts[1:]):
         if block.column is None and stop <= before:
             own = np.eye(frame.size, stop - start, -start)

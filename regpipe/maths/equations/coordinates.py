@@ -10,8 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from regpipe.maths.arrays import Array, diagonal, outer, ratio
-from regpipe.maths.columns.frame import Frame
+from regpipe.maths.columns.frame import CONSTANT, Frame
 from regpipe.maths.equations import assemble
+from regpipe.maths.equations.centring import Centring
 from regpipe.maths.equations.preconditioner import Preconditioner
 from regpipe.maths.statistic import Statistic
 
@@ -39,9 +40,13 @@ def wide_frame(frame: Frame, preconditioner: Preconditioner | None) -> Frame:
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    frame: Frame
+    centring: Centring
     centre: Array  # groups × wide positions: a point amid each column's values
     preconditioner: Preconditioner | None = None
+
+    @property
+    def frame(self) -> Frame:
+        return self.centring.frame
 
     @cached_property
     def wide(self) -> Frame:
@@ -64,10 +69,9 @@ class Coordinates:
     @cached_property
     def origin(self) -> Array:
         """The centre of the columns that may be centred, else zero."""
-        frame, centrable = self.frame, np.zeros(self.wide.size, bool)
-        centrable[: frame.size] = frame.centrable
-        constant = frame.layout.intercept or frame.layout.absorbed
-        centrable[self.source[self.replaced]] = bool(constant)
+        centrable = np.zeros(self.wide.size, bool)
+        centrable[: self.frame.size] = self.centring.centrable
+        centrable[self.source[self.replaced]] = self.frame.layout.has_constant
         return self.centre * centrable
 
     @cached_property
@@ -78,20 +82,23 @@ class Coordinates:
     @cached_property
     def matrix(self) -> Array:
         """Unit upper triangular, for each group."""
-        matrix = np.eye(self.frame.size) - self.frame.shifts(self.origin)
+        matrix = np.eye(self.frame.size) - self.centring.shifts(self.origin)
         if self.preconditioner:
             replaced, own = self.replaced, self.source[self.replaced]
-            matrix[:, :, replaced] = self.preconditioner.residuals.coefficients_in(self.frame)[
-                ..., own - self.frame.size
-            ]
+            residuals = self.preconditioner.residuals.coefficients_in(self.frame)
+            matrix[:, :, replaced] = residuals[..., own - self.frame.size]
             matrix[:, replaced, replaced] = 1
-            matrix[:, 0, replaced] -= self.origin[:, own]
+            matrix[:, CONSTANT, replaced] -= self.origin[:, own]
         return matrix
 
     @cached_property
     def inverse(self) -> Array:
         # Centring subtracts only indicators, which it leaves as they are.
         return np.linalg.inv(self.matrix) if len(self.replaced) else 2 * np.eye(self.frame.size) - self.matrix
+
+    def constant_in(self, combinations: Array) -> Array:
+        """The constant's coefficient when combinations of Z are written in X: groups × combinations."""
+        return (self.matrix[:, CONSTANT, None] @ combinations)[:, 0]
 
     def gram(self, statistic: Statistic) -> Array:
         """Σ w·zzᵀ for each group."""
@@ -106,15 +113,15 @@ class Coordinates:
         return self.inverse[:, :, self.frame.responses] - self.inverse @ coefficients
 
     def moments(self, gram: Array) -> Moments:
-        weight = gram[:, 0, 0]
-        mean = ratio(gram[:, 0], weight[:, None], 0)
+        weight = gram[:, CONSTANT, CONSTANT]
+        mean = ratio(gram[:, CONSTANT], weight[:, None], 0)
         covariance = gram * ratio(1, weight, 0)[:, None, None]
         covariance -= outer(mean, mean)
-        covariance[:, 0] = covariance[:, :, 0] = 0
+        covariance[:, CONSTANT] = covariance[:, :, CONSTANT] = 0
         return Moments(weight, (mean[:, None] @ self.inverse)[:, 0], self.as_users(covariance))
 
     def as_users(self, centred: Array) -> Array:
         """A matrix of centred products of Z, as the same for X."""
-        if len(self.replaced) or any(indicators[1:].any() for _, indicators in self.frame.centring):
+        if len(self.replaced) or self.centring.subtracts_dummies:
             return self.inverse.mT @ centred @ self.inverse
         return centred

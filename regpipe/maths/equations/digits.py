@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from regpipe.maths.arrays import ROUNDOFF, Array, diagonal, outer, ratio
+from regpipe.maths.columns.frame import CONSTANT
 from regpipe.maths.columns.linear import Linear, Lookup
 from regpipe.maths.equations.normal import NormalEquations
 from regpipe.maths.equations.orthogonalise import SUM_NOISE
@@ -47,7 +48,7 @@ class Digits:
         cancelled = found.squares * SUM_NOISE < found.noise * self._shares()
         cancelled &= found.noise > SUM_NOISE * (_BEST_RESIDUAL * equations.sizes) ** 2
         blurred = blur > _CONVERSION_ERROR**2 * found.squares
-        floor = np.concatenate([found.floor[:, : equations.terms], equations.nothing], axis=1)
+        floor = np.concatenate([found.floor[:, equations.terms], equations.nothing], axis=1)
         nothing = np.maximum(found.squares, np.maximum(found.noise, blur)) <= floor
         doubtful = (cancelled | blurred) & ~nothing & (equations.n > 0)[:, None]
         return doubtful & ~self._out_of_rows() & ~self._among_indicators(blur) if doubtful.any() else doubtful
@@ -56,12 +57,9 @@ class Digits:
     def too_collinear(self) -> Array:
         """The kept terms whose residual is largely what converting or computing the terms has rounded."""
         equations, found = self.equations, self.equations.factorisation
-        error = self._reach(
-            found.in_terms,
-            self._errors(equations.precision.computed | equations.precision.converted)[:, equations.used],
-        )
-        terms = np.arange(error.shape[1]) < equations.terms
-        return terms & ~found.aliased & (error**2 > _COMPUTATION_ERROR**2 * found.squares)
+        rounded = equations.precision.computed | equations.precision.converted
+        error = self._reach(found.in_terms, self._errors(rounded)[:, equations.frame.used])
+        return self._kept & (error**2 > _COMPUTATION_ERROR**2 * found.squares)
 
     @property
     def too_fine(self) -> Array:
@@ -72,21 +70,17 @@ class Digits:
         spread = np.sqrt(profile.squares[:, own] + profile.squares[:, equations.coordinates.source])
         varies = (spread > _FINEST * profile.norm[:, own]) | (_FINEST * profile.typical_size[:, own] > 0.1)
         matters = bool(frame.layout.blocks or equations.absorbed)  # a mean alone is right regardless
-        return (lost & varies)[:, equations.used] & self._plain & matters
+        return (lost & varies)[:, equations.frame.used] & self._plain & matters
 
     def too_quiet(self, variances: Array) -> Array:
         """The terms whose robust error is smaller than what the rounding of other, far larger rows does to them."""
-        equations, terms = self.equations, slice(self.equations.terms)
-        noise = _FINEST * equations.sizes[:, equations.terms :] + _SUM_ERROR * np.sqrt(equations.rss)
+        equations = self.equations
+        noise = _FINEST * equations.sizes[:, equations.responses] + _SUM_ERROR * np.sqrt(equations.rss)
         errors = outer(np.linalg.norm(equations.root, axis=2), noise)
-        estimates, norms = (
-            equations.least_squares()[:, equations.frame.terms],
-            equations.profile.norm[:, equations.used],
-        )
+        estimates, norms = equations.least_squares()[:, equations.frame.terms], equations.profile.norm
         allowed = np.maximum(1e-6 * np.abs(estimates), 0.01 * np.sqrt(np.abs(variances)))
-        visible = (
-            errors * norms[:, terms, None] > SUM_NOISE * norms[:, None, equations.terms :]
-        )  # unlike a zero's noise
+        in_response = errors * norms[:, equations.frame.terms, None]
+        visible = in_response > SUM_NOISE * norms[:, None, equations.frame.responses]  # unlike a zero's noise
         return ((errors > allowed) & visible & (equations.rss > 0)[:, None]).any(axis=2)
 
     def better_preconditioner(self) -> Preconditioner:
@@ -94,23 +88,29 @@ class Digits:
         equations, frame, coordinates = self.equations, self.equations.frame, self.equations.coordinates
         start = frame.terms.start
         wanted = self.doubtful.any(axis=0)
-        wanted[equations.terms :] = wanted[coordinates.replaced - start] = True
+        wanted[equations.responses] = wanted[coordinates.replaced - start] = True
         found = equations.factorisation
         in_z, in_x = (equations.by_position(own[:, wanted].mT) for own in (found.in_basis, found.in_terms))
         effects: tuple[Lookup, ...] = ()
         if equations.absorbed:
-            in_x[:, :1] = coordinates.matrix[:, :1] @ in_z
+            in_x[:, CONSTANT] = coordinates.constant_in(in_z)
             effects = equations.absorbed.panel.lookups(-equations.absorbed.effects_in(in_z))
         sizes = equations.profile.typical_size[:, : frame.size]
         return Preconditioner(start + np.flatnonzero(wanted), Linear(frame, in_x, effects), sizes)
 
     @property
+    def _kept(self) -> Array:
+        kept = ~self.equations.factorisation.aliased
+        kept[:, self.equations.responses] = False
+        return kept
+
+    @property
     def _plain(self) -> Array:
-        return np.isin(np.arange(self.equations.frame.size), self.equations.frame.plain)[self.equations.used]
+        return np.isin(np.arange(self.equations.frame.size), self.equations.frame.plain)[self.equations.frame.used]
 
     def _shares(self) -> Array:
         equations, frame = self.equations, self.equations.frame
-        roomy = (equations.n - equations.rank >= _SPARE_ROWS) | (not frame.groups)
+        roomy = (equations.freedom >= _SPARE_ROWS) | (not frame.groups)
         return np.where(roomy[:, None] & self._plain, _WANTED_SHARE, _NEEDED_SHARE)
 
     def _errors(self, rounded: Array) -> Array:
@@ -123,7 +123,7 @@ class Digits:
         equations, errors = self.equations, self._errors(self.equations.precision.converted)
         replaced = equations.coordinates.replaced
         errors[:, replaced] = ROUNDOFF * equations.profile.norm[:, equations.coordinates.source[replaced]]
-        return errors[:, equations.used]
+        return errors[:, equations.frame.used]
 
     @staticmethod
     def _reach(combinations: Array, errors: Array) -> Array:
@@ -133,13 +133,13 @@ class Digits:
     def _out_of_rows(self) -> Array:
         """Once there is a term for each row, whatever follows is explained, though a small estimate may need more."""
         equations, found = self.equations, self.equations.factorisation
-        kept = ~found.aliased & (np.arange(found.aliased.shape[1]) < equations.terms)
-        explained = np.cumsum(kept, axis=1) - kept >= (equations.n - equations.rank + equations.slopes)[:, None]
+        kept = self._kept
+        explained = np.cumsum(kept, axis=1) - kept >= (equations.freedom + equations.kept_terms)[:, None]
         growth = ratio(found.noise * kept, SUM_NOISE * found.squares, 0).max(axis=1)
-        noise = _SUM_ERROR * np.sqrt(growth[:, None] * found.noise[:, equations.terms :] / SUM_NOISE)
+        noise = _SUM_ERROR * np.sqrt(growth[:, None] * found.noise[:, equations.responses] / SUM_NOISE)
         errors = outer(noise, np.linalg.norm(equations.root, axis=2))
-        estimates = np.abs(found.in_terms[:, equations.terms :, : equations.terms])
-        explained[:, equations.terms :] &= (errors <= _ESTIMATE_ERROR * estimates).all(axis=2)
+        estimates = np.abs(found.in_terms[:, equations.responses, equations.terms])
+        explained[:, equations.responses] &= (errors <= _ESTIMATE_ERROR * estimates).all(axis=2)
         return explained
 
     def _among_indicators(self, blur: Array) -> Array:
@@ -147,6 +147,6 @@ class Digits:
         equations, found = self.equations, self.equations.factorisation
         numeric = equations.frame.column_at >= 0
         numeric[equations.coordinates.replaced] = True
-        from_numbers = (found.in_basis**2 @ (equations.scale * numeric)[:, equations.used, None])[:, :, 0]
-        dummies = found.aliased & ~numeric[equations.used]
+        from_numbers = (found.in_basis**2 @ (equations.scale * numeric)[:, equations.frame.used, None])[:, :, 0]
+        dummies = found.aliased & ~numeric[equations.frame.used]
         return dummies & (from_numbers + blur <= found.noise) & (4 * found.noise <= equations.precision.least_weight)

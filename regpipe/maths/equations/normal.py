@@ -1,4 +1,8 @@
-"""The normal equations of every group, factorised: what each estimator, error and regret starts from."""
+"""The normal equations XᵀWX·β = XᵀWy of every group, factorised: what each estimator, error and regret starts from.
+
+X is the user's columns, and Z the better-conditioned ones that they are solved in (see `coordinates`). The first axis
+of every array runs over the groups of `by`; without it there is one.
+"""
 
 from collections.abc import Container
 from dataclasses import dataclass
@@ -12,6 +16,7 @@ from regpipe.maths.columns.frame import Frame
 from regpipe.maths.equations import assemble
 from regpipe.maths.equations.absorb.projection import Absorbed, project
 from regpipe.maths.equations.assemble import Profile
+from regpipe.maths.equations.centring import Centring
 from regpipe.maths.equations.coordinates import Coordinates, Moments, wide_frame
 from regpipe.maths.equations.orthogonalise import SUM_NOISE, Factorisation, Tolerance, orthogonalise
 from regpipe.maths.equations.precision import EARLIER_ROUNDINGS, Precision
@@ -29,8 +34,8 @@ class NormalEquations:
     total: Array  # the Gram matrix of X, centred
     products: Array  # that of the wide columns, within the absorbed effects if there are any
     scale: Array  # for each column of Z, the squares that went into `products`
-    n: Array
-    log_weights: Array
+    n: Array  # rows, without singletons
+    log_weights: Array  # Σ log w
     references: dict[str, Array]  # by group; where it is not the model's, that level's terms are aliased
     factorisation: Factorisation  # over the terms and the responses
     absorbed: Absorbed | None
@@ -40,41 +45,53 @@ class NormalEquations:
         return self.coordinates.frame
 
     @property
-    def terms(self) -> int:
-        return self.frame.term_count
+    def terms(self) -> slice:
+        """Among the factorisation's columns, which are the frame's `used` positions."""
+        return slice(0, self.frame.term_count)
 
     @property
-    def used(self) -> slice:
-        """The positions that the factorisation is over."""
-        return slice(self.frame.terms.start, self.frame.size)
+    def slopes(self) -> slice:
+        return slice(int(self.frame.layout.intercept), self.frame.term_count)
+
+    @property
+    def responses(self) -> slice:
+        return slice(self.frame.term_count, None)
 
     @property
     def aliased(self) -> Array:
-        return self.factorisation.aliased[:, : self.terms]
+        return self.factorisation.aliased[:, self.terms]
 
     @property
-    def slopes(self) -> Array:
-        """How many terms each group keeps."""
+    def kept_terms(self) -> Array:
         return (~self.aliased).sum(axis=1)
 
     @property
     def rank(self) -> Array:
-        return self.slopes + (self.absorbed.rank if self.absorbed else 0)
+        return self.kept_terms + (self.absorbed.rank if self.absorbed else 0)
 
     @cached_property
     def sizes(self) -> Array:
         """Σ|βᵢ|‖xᵢ‖ for each residual Σβᵢxᵢ, which its rounding errors are shares of."""
-        return (np.abs(self.factorisation.in_terms) @ self.profile.norm[:, self.used, None])[:, :, 0]
+        return (np.abs(self.factorisation.in_terms) @ self.profile.norm[:, self.frame.used, None])[:, :, 0]
 
     @property
     def nothing(self) -> Array:
         """For each response, a residual sum of squares too small to tell from zero."""
-        return (NO_ROUNDOFF * self.sizes[:, self.terms :]) ** 2
+        return (NO_ROUNDOFF * self.sizes[:, self.responses]) ** 2
 
     @cached_property
     def rss(self) -> Array:
-        squares = self.factorisation.squares[:, self.terms :]
+        squares = self.factorisation.squares[:, self.responses]
         return squares * (squares > self.nothing) * (self.n > self.rank)[:, None]
+
+    @property
+    def freedom(self) -> Array:
+        return self.n - self.rank
+
+    @property
+    def variance(self) -> Array:
+        """σ̂² = RSS/(n - rank): groups × responses."""
+        return ratio(self.rss, self.freedom[:, None])
 
     def is_only_rounding(self, squares: Array) -> Array:
         """Whether a sum of squares for each response is within that response's own rounding."""
@@ -83,17 +100,17 @@ class NormalEquations:
     @cached_property
     def normalisers(self) -> Array:
         """What scales each term's residual to unit length, or zero where it is aliased."""
-        return ratio(~self.aliased, np.sqrt(self.factorisation.squares[:, : self.terms]), 0)
+        return ratio(~self.aliased, np.sqrt(self.factorisation.squares[:, self.terms]), 0)
 
     @cached_property
     def root(self) -> Array:
-        """R with RRᵀ = (XᵀWX)⁻¹ over the kept terms."""
-        return (self.factorisation.in_terms[:, : self.terms, : self.terms] * self.normalisers[:, :, None]).mT
+        """R with RRᵀ = (XᵀWX)⁻¹ over the kept terms: groups × terms × terms. The columns of X·R are orthonormal."""
+        return (self.factorisation.in_terms[:, self.terms, self.terms] * self.normalisers[:, :, None]).mT
 
     @property
     def orthonormal(self) -> Array:
-        """Each term's residual, of unit length, as a row of coefficients of Z's terms."""
-        return self.factorisation.in_basis[:, : self.terms, : self.terms] * self.normalisers[:, :, None]
+        """Q with Z·Qᵀ = X·R, the terms made orthonormal: groups × terms × terms."""
+        return self.factorisation.in_basis[:, self.terms, self.terms] * self.normalisers[:, :, None]
 
     def by_position(self, values: Array) -> Array:
         """Pad values that start at the first term, along their second axis, to all of the frame's positions."""
@@ -101,12 +118,12 @@ class NormalEquations:
         return np.pad(values, ((0, 0), (start, self.frame.size - start - values.shape[1]), (0, 0)))
 
     def least_squares(self) -> Array:
-        """The coefficients by position: groups × columns × responses."""
-        return self.by_position(0.0 - self.factorisation.in_terms[:, self.terms :, : self.terms].mT)
+        """β̂: groups × positions × responses. Each response's residual y - Xβ̂ is a row of the factorisation."""
+        return self.by_position(0.0 - self.factorisation.in_terms[:, self.responses, self.terms].mT)
 
     def residual(self, coefficients: Array | None = None) -> Array:
         """y - Xβ as combinations of Z, by position. The coefficients default to those of least squares."""
-        residual = self.by_position(self.factorisation.in_basis[:, self.terms :].mT)
+        residual = self.by_position(self.factorisation.in_basis[:, self.responses].mT)
         return residual if coefficients is None else residual - self._departure(coefficients)
 
     def excess_rss(self, coefficients: Array) -> Array:
@@ -122,7 +139,7 @@ class NormalEquations:
 
     def _departure(self, coefficients: Array) -> Array:
         departure = self.coordinates.inverse @ (coefficients - self.least_squares())
-        return self.by_position(departure[:, self.used])
+        return self.by_position(departure[:, self.frame.used])
 
     def loadings(self, positions: slice) -> Array:
         """The products of the orthonormal terms with some centred columns of X: groups × terms × those."""
@@ -146,15 +163,15 @@ class NormalEquations:
     @cached_property
     def _within(self) -> Array:
         """Rebuilt from the factorisation, since large effects cancel X's own products."""
-        found, gram = self.factorisation, self.coordinates.narrowed(self.products)[:, self.used, self.used]
+        found, gram = self.factorisation, self.coordinates.narrowed(self.products)[:, self.frame.used, self.frame.used]
         spanned = self.loadings(slice(self.frame.size))
         unspanned = np.pad(self.aliased, ((0, 0), (0, self.frame.layout.responses)), constant_values=True)
         rest = found.in_basis * (unspanned & (found.squares > found.noise))[:, :, None]
-        overlap = self.orthonormal @ gram[:, : self.terms] @ rest.mT  # with the terms after an aliased one
+        overlap = self.orthonormal @ gram[:, self.terms] @ rest.mT  # with the terms after an aliased one
         within = spanned.mT @ spanned
-        within[:, self.used, self.used] += rest @ gram @ rest.mT - overlap.mT @ overlap
+        within[:, self.frame.used, self.frame.used] += rest @ gram @ rest.mT - overlap.mT @ overlap
         explained = diagonal(within) <= SUM_NOISE**2 * diagonal(self.total)
-        explained[:, self.used] &= found.aliased
+        explained[:, self.frame.used] &= found.aliased
         return within * outer(~explained, ~explained)
 
 
@@ -171,7 +188,7 @@ def normal_equations(
     what = f"Solving for {wide.size:,} columns" + (f" in each of {frame.group_count:,} groups" if frame.groups else "")
     require_memory(8 * _WORKING_COPIES * frame.group_count * wide.size**2, what)
     profile = assemble.profile(wide, statistic)
-    coordinates = Coordinates(frame, profile.mean, preconditioner)
+    coordinates = Coordinates(Centring(frame), profile.mean, preconditioner)
     total = products = assemble.gram(wide, statistic, coordinates.origin)
     absorbed, squares = None, diagonal(total)
     if frame.layout.absorbed:
@@ -204,7 +221,7 @@ def _factorise(
     frame: Frame, gram: Array, matrix: Array, tolerance: Tolerance, scale: Array, named: Container[str]
 ) -> Factorisation:
     """A named reference level comes last in its term, so that if a level must be aliased, it is that one."""
-    used, order = slice(frame.terms.start, None), None
+    used, order = frame.used, None
     if (last := named_references(frame, named)).any():
         block = np.searchsorted(frame.starts, np.arange(frame.size), side="right")
         order = np.lexsort((last, block))[used]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regpipe.maths.arrays import Array, diagonal, outer, quadratic, ratio
-from regpipe.maths.columns.frame import Frame
+from regpipe.maths.columns.frame import CONSTANT, Frame
 from regpipe.maths.equations.coordinates import Coordinates, Moments
 
 FOLDS = 5
@@ -22,7 +22,7 @@ class Penalised:
 
     def __init__(self, frame: Frame, moments: Moments, l1_ratio: float, variance: Array | None = None) -> None:
         self.frame, self.mean, self.l1_ratio = frame, moments.mean, l1_ratio
-        self.slopes = slice(1, frame.terms.stop)
+        self.slopes = frame.slopes
         variance = (moments.variance if variance is None else variance)[:, self.slopes]
         constant = variance <= 1e-28 * moments.mean[:, self.slopes] ** 2
         self.shrink = np.where(constant, float(not frame.layout.intercept), ratio(1, np.sqrt(variance), 0))
@@ -42,12 +42,13 @@ class Penalised:
 
     def path(self, penalties: Iterable[Array]) -> Iterator[Array]:
         """The coefficients by position, for each array of penalties (stack × responses); NaN without convergence."""
-        ridge = self._ridge if self.frame.layout.intercept or self.frame.layout.absorbed else self._uncentred_ridge
+        ridge = self._ridge if self.frame.layout.has_constant else self._uncentred_ridge
         for scaled in self._descend(penalties) if self.l1_ratio else ridge(penalties):
             coefficients = np.zeros((len(scaled), self.frame.size, self.frame.layout.responses))
             coefficients[:, self.slopes] = scaled * self.shrink[:, :, None]
             if self.frame.layout.intercept:
-                coefficients[:, 0] = self.mean[:, self.frame.responses] - (self.mean[:, None] @ coefficients)[:, 0]
+                explained = (self.mean[:, None] @ coefficients)[:, 0]
+                coefficients[:, CONSTANT] = self.mean[:, self.frame.responses] - explained
             yield coefficients
 
     def _ridge(self, penalties: Iterable[Array]) -> Iterator[Array]:
@@ -104,7 +105,7 @@ def cross_validate(coordinates: Coordinates, whole: Penalised, folds: Array) -> 
         training = coordinates.moments(np.delete(folds, fold, axis=0).sum(axis=0))
         for step, coefficients in enumerate(Penalised(whole.frame, training, whole.l1_ratio).path(penalties)):
             errors[fold, step] = quadratic(held_out, coordinates.residual(coefficients))
-    weight = folds[:, None, :, 0, 0, None]
+    weight = folds[:, None, :, CONSTANT, CONSTANT, None]
     loss = ratio(errors.sum(axis=0), weight.sum(axis=0))
     scatter = (weight * (ratio(errors, weight, 0) - loss) ** 2).sum(axis=0)
     loss_error = np.sqrt(ratio(scatter, weight.sum(axis=0) * ((weight > 0).sum(axis=0) - 1)))

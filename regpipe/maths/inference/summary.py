@@ -5,7 +5,7 @@ import scipy  # which loads scipy.special on first use, after the scan has freed
 
 from regpipe.maths.arrays import Array, diagonal, ratio
 from regpipe.maths.equations.normal import NormalEquations
-from regpipe.maths.inference.sandwich import Covariance
+from regpipe.maths.inference.covariance import Covariance
 
 CONFIDENCE = 0.95
 
@@ -33,9 +33,10 @@ def coefficient_tests(
 
 
 def explained_shares(equations: NormalEquations, rss: Array) -> dict[str, Array]:
-    responses, moments = equations.frame.responses, equations.moments
-    total = moments.variance[:, responses] + (0 if _has_constant(equations) else moments.mean[:, responses] ** 2)
-    total = moments.weight[:, None] * total if equations.frame.layout.blocks or equations.absorbed else equations.rss
+    """R² = 1 - RSS/TSS, and the same within the absorbed effects: groups × responses."""
+    layout, responses, moments = equations.frame.layout, equations.frame.responses, equations.moments
+    mean_square = moments.variance[:, responses] + (0 if layout.has_constant else moments.mean[:, responses] ** 2)
+    total = moments.weight[:, None] * mean_square if layout.blocks or equations.absorbed else equations.rss
     shares = {"r_squared": 1 - ratio(rss, total)}
     if equations.absorbed:
         within = moments.weight[:, None] * equations.within().variance[:, responses]
@@ -54,7 +55,7 @@ def goodness(equations: NormalEquations, covariance: Covariance) -> dict[str, Ar
     statistic = np.where(equations.is_only_rounding(equations.rss), np.nan, statistic)
     return {
         "df_residual": n - rank,
-        "adj_r_squared": 1 - unexplained * ratio(n - _has_constant(equations), n - rank),
+        "adj_r_squared": 1 - unexplained * ratio(n - equations.frame.layout.has_constant, n - rank),
         "sigma": np.sqrt(covariance.variance),
         "f_statistic": statistic,
         "f_p_value": scipy.special.fdtrc(tested, covariance.freedom[:, None], statistic),
@@ -63,15 +64,11 @@ def goodness(equations: NormalEquations, covariance: Covariance) -> dict[str, Ar
     }
 
 
-def _has_constant(equations: NormalEquations) -> bool:
-    return equations.frame.layout.intercept or equations.absorbed is not None
-
-
 def _wald(equations: NormalEquations, covariance: Covariance) -> tuple[Array, Array]:
     """The F statistic for all slopes being zero, and how many there are."""
-    frame, slopes = equations.frame, slice(int(equations.frame.layout.intercept), equations.terms)
+    frame, slopes = equations.frame, equations.slopes
     orthonormal = equations.loadings(frame.responses)[:, slopes]
-    if not _has_constant(equations):  # the responses' means are tested too
+    if not equations.frame.layout.has_constant:  # the responses' means are tested too
         orthonormal += (
             equations.loadings(frame.terms) @ equations.coordinates.unrefined.inverse[:, frame.terms, frame.responses]
         )
@@ -89,7 +86,7 @@ def expected_regret(equations: NormalEquations, covariance: Covariance) -> Array
     """tr(Σ̂V̂). Absorbed levels have no V̂ of their own, and count σ̂²/n each."""
     if covariance.meat is None:
         return ratio(covariance.variance * equations.rank[:, None], equations.n[:, None])
-    levels = (equations.rank - equations.slopes)[:, None]
+    levels = (equations.rank - equations.kept_terms)[:, None]
     trace = diagonal(covariance.meat).sum(axis=-1).T + levels * covariance.variance
     return ratio(np.where(trace >= 0, trace, np.nan), equations.n[:, None])
 
@@ -97,8 +94,8 @@ def expected_regret(equations: NormalEquations, covariance: Covariance) -> Array
 def condition_number(equations: NormalEquations) -> Array:
     """√κ₁ of the kept slopes' correlation matrix, which is uncentred without an intercept."""
     frame, moments = equations.frame, equations.within()
-    slopes, own = slice(1, frame.terms.stop), slice(int(frame.layout.intercept), None)
-    products = (moments.covariance if _has_constant(equations) else moments.second())[:, slopes, slopes]
+    slopes, own = frame.slopes, equations.slopes
+    products = (moments.covariance if equations.frame.layout.has_constant else moments.second())[:, slopes, slopes]
     scale = np.sqrt(np.maximum(diagonal(products), 0)) * ~equations.aliased[:, own]
     root = equations.root[:, own] * (scale * np.sqrt(np.maximum(moments.weight, 0))[:, None])[:, :, None]
     shrink = ratio(1, scale, 0)

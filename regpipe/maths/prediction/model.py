@@ -9,7 +9,7 @@ from regpipe.maths.columns.labels import locate
 from regpipe.maths.columns.linear import Linear, Lookup
 from regpipe.maths.columns.rows import Rows
 from regpipe.maths.equations.normal import NormalEquations
-from regpipe.maths.inference.sandwich import Covariance
+from regpipe.maths.inference.covariance import Covariance
 from regpipe.maths.inference.summary import critical_value
 from regpipe.maths.prediction.undetermined import undetermined
 from regpipe.maths.statistic import Statistic
@@ -34,8 +34,8 @@ class Model:
     def predict(self, rows: Rows) -> Array:
         """Responses × rows, with NaN for a row that the model has seen nothing like."""
         values = self.fitted(rows)
-        for cells in self.seen:
-            values[:, locate(rows.keys(cells.factors), cells.keys) < 0] = np.nan
+        for table in self.seen:
+            values[:, locate(rows.keys(table.factors), table.keys) < 0] = np.nan
         if self.undetermined and self.undetermined.coefficients.size:
             values[:, ~(np.abs(self.undetermined(rows)) <= 1).all(axis=0)] = np.nan
         return values
@@ -68,7 +68,7 @@ def build_model(
     frame, by = equations.frame, equations.frame.layout.by
     keys = dict.fromkeys([by] * bool(by) + [by + block.factors for block in frame.layout.categorical])
     tables = [statistic.table(key) for key in keys]
-    seen = tuple(Lookup(cells.grouping.factors, cells.keys, np.empty((len(cells), 0))) for cells in tables)
+    seen = tuple(Lookup(table.grouping.factors, table.keys, np.empty((len(table), 0))) for table in tables)
     effects = _effects(equations, coefficients)
     moments = equations.within()
     second_moment = moments.second() * ratio(moments.weight, equations.n)[:, None, None]
@@ -82,10 +82,10 @@ def _effects(equations: NormalEquations, coefficients: Array) -> tuple[Lookup, .
     if not equations.absorbed:
         return ()
     panel, residual = equations.absorbed.panel, equations.residual(coefficients)
-    values, constant = equations.absorbed.effects_in(residual), -(equations.coordinates.matrix[:, :1] @ residual)[:, 0]
+    values, constant = equations.absorbed.effects_in(residual), -equations.coordinates.constant_in(residual)
     lookups = []
     for effect in reversed(range(len(panel.tables))):
-        cells, kept = panel.tables[effect], np.flatnonzero(panel.count[panel.spans[effect]])
+        table, kept = panel.tables[effect], np.flatnonzero(panel.count[panel.spans[effect]])
         own, group = values[panel.spans[effect]][kept], panel.group[panel.spans[effect]][kept]
         base = -constant
         if effect:
@@ -93,6 +93,6 @@ def _effects(equations: NormalEquations, coefficients: Array) -> tuple[Lookup, .
             base = np.zeros_like(constant)
             base[present] = own[first]
             constant += base
-        keys = tuple(key.take(kept).without_unused() for key in cells.keys)
-        lookups.append(Lookup(cells.grouping.factors, keys, own - base[group]))
+        keys = tuple(key.take(kept).without_unused() for key in table.keys)
+        lookups.append(Lookup(table.grouping.factors, keys, own - base[group]))
     return tuple(reversed(lookups))

@@ -8,7 +8,7 @@ Two random mixtures of them all tell such a row as well as they would one by one
 import numpy as np
 
 from regpipe.maths.arrays import ROUNDOFF, Array, ratio
-from regpipe.maths.columns.frame import Frame
+from regpipe.maths.columns.frame import CONSTANT, Frame
 from regpipe.maths.columns.linear import Linear
 from regpipe.maths.equations.absorb.projection import Absorbed
 from regpipe.maths.equations.absorb.rank import connected_parts
@@ -27,22 +27,22 @@ _PART_GAP = 1e-5  # between unconnected levels, whose random effects are of size
 
 def undetermined(equations: NormalEquations) -> Linear:
     """A function that exceeds one in size, in some output, just in the rows that the fit cannot determine."""
-    frame, found, terms = equations.frame, equations.factorisation, slice(equations.terms)
+    frame, found, terms = equations.frame, equations.factorisation, equations.terms
     explained = equations.aliased & np.isfinite(found.floor[:, terms])  # a group's own reference level is not
     free = _free_effects(equations.absorbed) if equations.absorbed else None
     if not explained.any() and free is None:
         return _nothing(frame)
-    spread = np.abs(found.in_terms[:, terms]) @ np.sqrt(equations.profile.squares[:, equations.used, None])
+    spread = np.abs(found.in_terms[:, terms]) @ np.sqrt(equations.profile.squares[:, equations.frame.used, None])
     rows = np.sqrt(equations.n)[:, None]
     rounding = np.maximum(np.sqrt(np.where(explained, found.floor[:, terms], 0)), ROUNDOFF * equations.sizes[:, terms])
     slack = np.maximum(_ROUNDINGS, rows) * rounding
     slack += _SPREAD * spread[:, :, 0] + _NOISE * rows * np.sqrt(found.noise[:, terms])
-    mixtures = _mixtures(explained, ratio(slack, np.sqrt(equations.profile.weight[:, :1]), 0))
+    mixtures = _mixtures(explained, ratio(slack, np.sqrt(equations.profile.weight[:, CONSTANT, None]), 0))
     coefficients = equations.by_position(found.in_terms[:, terms].mT @ mixtures)
     if not equations.absorbed:
         return Linear(frame, coefficients)
     in_z = equations.by_position(found.in_basis[:, terms].mT @ mixtures)
-    coefficients[:, :1] = equations.coordinates.matrix[:, :1] @ in_z
+    coefficients[:, CONSTANT] = equations.coordinates.constant_in(in_z)
     effects = (0 if free is None else free) - equations.absorbed.effects_in(in_z)
     return Linear(frame, coefficients, equations.absorbed.panel.lookups(effects))
 

@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 
 from regpipe.maths.arrays import Array, quadratic, ratio
-from regpipe.maths.columns.frame import Frame
+from regpipe.maths.columns.frame import CONSTANT, Frame
 from regpipe.maths.equations.orthogonalise import least_squares, orthogonalise
 
 MIN_PARTITIONS_BESIDE_BREAK = 4
@@ -45,8 +45,7 @@ class Fits:
 
 
 def fit_each(frame: Frame, stack: Array) -> Fits:
-    used = slice(frame.terms.start, None)
-    fitted = least_squares(stack[:, used, used], frame.term_count)
+    fitted = least_squares(stack[:, frame.used, frame.used], frame.term_count)
     residual = np.zeros((len(stack), frame.size, frame.layout.responses))
     residual[:, frame.terms] = -fitted.coefficients
     residual[:, frame.responses] = np.eye(frame.layout.responses)
@@ -73,8 +72,8 @@ def compare(
     variance = np.maximum(ratio(own.rss, m - own.rank), rounding)
     relative = ratio(regret - ratio(variance * (own.rank - freed[:, None]), m), variance)
     relative = np.where(regret <= rounding, np.minimum(relative, 0), relative)
-    weight = stack[:, :1, 0]
-    mean_error = ratio((stack[:, :1] @ residual)[:, 0], weight)
+    weight = stack[:, CONSTANT, CONSTANT, None]
+    mean_error = ratio((stack[:, CONSTANT, None] @ residual)[:, 0], weight)
     return Comparison(
         mean_error,
         loss,

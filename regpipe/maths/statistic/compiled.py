@@ -1,4 +1,4 @@
-"""`kernels.add_by_bincount` as one compiled pass, for large jobs. Importing this module loads numba."""
+"""`kernels.add_by_bincount` as one compiled loop with the same bits, for large jobs. Importing this loads numba."""
 
 from collections.abc import Sequence
 from typing import Any

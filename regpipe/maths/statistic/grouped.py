@@ -1,5 +1,8 @@
 """Sums of products in each cell of some factors: the one building block of the statistic.
 
+A cell is one combination of the factors' levels. It holds Σ w·dᵢ·dⱼ over its rows, with d = (1, x - origin), where i
+runs over the 1 and the first few columns, the *leads*, and j over all of d.
+
 With no factors and every column a lead, it is the Gram matrix. With factors and no leads, it is grouped sums. With no
 columns, it is a cross-tab. Dummy columns are never built.
 """
@@ -64,7 +67,7 @@ class GroupedSums(Struct, frozen=True, eq=False):
         return np.maximum(diagonal(self.sums)[:, 1:] - first * ratio(first, self.weight[:, None], 0), 0)
 
     def about(self, origin: Array) -> Array:
-        """The sums about another origin."""
+        """The sums about another origin. With d' = d + s, Σ w·d'd'ᵀ = Σ w·ddᵀ + s·(Σ w·d')ᵀ + (Σ w·d)·sᵀ."""
         step = np.zeros((len(self), self.sums.shape[2]))
         np.subtract(self.origin, origin, out=step[:, 1:])
         first = self.sums[:, 0] + self.weight[:, None] * step
@@ -88,7 +91,7 @@ def accumulate(grouping: Grouping, rows: Rows) -> GroupedSums:
     if full and grouping.sums >= _BLAS_SUMS and rows.size >= _BLAS_ROWS * cells:
         return _occupied(grouping, keys, *_cell_by_cell(grouping, rows, cell, cells))
     columns = [rows.columns[column] for column in grouping.columns]
-    found = cell_products(cell, cells, columns, grouping.leads, rows.weights, grouping.centred)
+    found = cell_products(cell, cells, columns, grouping.leads, rows.weights, grouping.centred, rows.compiled)
     return _occupied(grouping, keys, *found)
 
 

@@ -5,6 +5,7 @@ rows, so an offset in a column costs no digits. If those are outliers, the sums 
 """
 
 from collections.abc import Sequence
+from math import ceil
 
 import numpy as np
 
@@ -14,9 +15,6 @@ _TILE_BYTES = 4_500_000
 _MIN_TILE_ROWS = 2048
 # BLAS is slow on a few long rows but has fast paths for small products, so narrow tiles are cut into those.
 _STRIP_ROWS, _BAND, _NARROW = 256, 17, 64
-# Loading numba takes as long as NumPy takes for this many additions. The two give the same bits.
-_WORTH_COMPILING = 3 * 10**8
-_additions_so_far = 0
 # An origin is far when moving it to the mean would cancel all but one part in this many of the squares.
 _FAR = 100
 _RETRIES = 3
@@ -24,7 +22,7 @@ _SAMPLE = 256
 
 
 def cross_products(columns: Sequence[Array], weights: Array | None) -> tuple[Array, Array]:
-    """The origin, and the full matrix of sums. The weights must not be negative."""
+    """The origin, and the (1 + p) × (1 + p) sums of p columns about it. The weights must not be negative."""
     origin = _typical(columns, weights)
     sums = _products_about(origin, columns, weights)
     for _ in range(_RETRIES):
@@ -37,9 +35,12 @@ def cross_products(columns: Sequence[Array], weights: Array | None) -> tuple[Arr
 
 
 def _products_about(origin: Array, columns: Sequence[Array], weights: Array | None) -> Array:
+    """DᵀWD, with D = (1, X - origin). D is copied a tile at a time, so that BLAS finds it in the cache."""
     rows, width = len(columns[0]), len(columns) + 1
-    step = -(-rows // -(-rows // max(_TILE_BYTES // (8 * width), _MIN_TILE_ROWS)))
-    tile = _aligned(width, -(-step // _STRIP_ROWS) * _STRIP_ROWS)
+    most_rows = max(_TILE_BYTES // (8 * width), _MIN_TILE_ROWS)
+    tiles = ceil(rows / most_rows)
+    step = ceil(rows / tiles)
+    tile = _aligned(width, _in_whole_strips(step))
     sums = np.zeros((width, width))
     for start in range(0, rows, step):
         size = min(step, rows - start)
@@ -70,9 +71,13 @@ def _aligned(height: int, length: int) -> Array:
     return memory[start : start + height * (length + 8)].reshape(height, -1)[:, :length]
 
 
+def _in_whole_strips(rows: int) -> int:
+    return ceil(rows / _STRIP_ROWS) * _STRIP_ROWS
+
+
 def _add_in_strips(sums: Array, tile: Array, size: int) -> None:
     """To the lower triangle only."""
-    padded = -(-size // _STRIP_ROWS) * _STRIP_ROWS
+    padded = _in_whole_strips(size)
     tile[:, size:padded] = 0
     strips = tile[:, :padded].reshape(len(tile), -1, _STRIP_ROWS).swapaxes(0, 1)
     sums[0, 0] += np.dot(tile[0, :size], tile[0, :size])
@@ -82,16 +87,29 @@ def _add_in_strips(sums: Array, tile: Array, size: int) -> None:
 
 
 def cell_products(
-    cell: Array, cells: int, columns: Sequence[Array], leads: int, weights: Array | None, centred: bool
+    cell: Array, cells: int, columns: Sequence[Array], leads: int, weights: Array | None, centred: bool, compiled: bool
 ) -> tuple[Array, Array, Array]:
-    """Each cell's count, origin (zero unless `centred`) and sums."""
-    count, origin, sums = _cell_sums(cell, cells, columns, leads, weights, centred)
+    """Each cell's count, origin (zero unless `centred`) and sums. `cell` is each row's, out of `cells`."""
+    if compiled:
+        from regpipe.maths.statistic.compiled import add_by_loop as add
+    else:
+        add = add_by_bincount
+
+    def cell_sums(values: Sequence[Array], about_first_row: bool) -> tuple[Array, Array, Array]:
+        count, origin = np.zeros(cells, np.int64), np.zeros((cells, len(values)))
+        sums = np.zeros((cells, leads + 1, len(values) + 1))
+        add(cell, values, np.empty(0) if weights is None else weights, about_first_row, count, origin, sums)
+        for lead in range(leads):
+            sums[:, lead + 1 :, lead] = sums[:, lead, lead + 1 : leads + 1]
+        return count, origin, sums
+
+    count, origin, sums = cell_sums(columns, centred)
     for _ in range(_RETRIES if centred and len(columns) else 0):
         if not _has_far_origin(cell, columns, weights, count, origin, sums):
             break
         origin += ratio(sums[:, 0, 1:], sums[:, 0, :1], 0)
         moved = [column - centre[cell] for column, centre in zip(columns, origin.T)]
-        sums = _cell_sums(cell, cells, moved, leads, weights, centred=False)[2]
+        sums = cell_sums(moved, about_first_row=False)[2]
     return count, origin, sums
 
 
@@ -108,30 +126,10 @@ def _has_far_origin(
         return False
     sample = slice(None, None, 1 + len(cell) // _SAMPLE)
     at, totals = cell[sample], sums[:, 0].take(cell[sample], axis=0)
-    errors = (
-        np.array([column[sample] for column in columns]).T - origin.take(at, axis=0) - totals[:, 1:] / totals[:, :1]
-    )
+    values = np.array([column[sample] for column in columns]).T
+    errors = values - origin.take(at, axis=0) - totals[:, 1:] / totals[:, :1]
     squares = (np.ones(len(at)) if weights is None else weights[sample]) @ errors**2 * (len(cell) / len(at))
     return bool((moved > _FAR * squares)[:, leads:].any())
-
-
-def _cell_sums(
-    cell: Array, cells: int, columns: Sequence[Array], leads: int, weights: Array | None, centred: bool
-) -> tuple[Array, Array, Array]:
-    """About each cell's first row, or about zero."""
-    global _additions_so_far
-    count = np.zeros(cells, np.int64)
-    origin = np.zeros((cells, len(columns)))
-    sums = np.zeros((cells, leads + 1, len(columns) + 1))
-    _additions_so_far += len(cell) * (leads + 1) * (len(columns) + 1)
-    if _additions_so_far < _WORTH_COMPILING:
-        add = add_by_bincount
-    else:
-        from regpipe.maths.statistic.compiled import add_by_loop as add
-    add(cell, columns, np.empty(0) if weights is None else weights, centred, count, origin, sums)
-    for lead in range(leads):
-        sums[:, lead + 1 :, lead] = sums[:, lead, lead + 1 : leads + 1]
-    return count, origin, sums
 
 
 def add_by_bincount(

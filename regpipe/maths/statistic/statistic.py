@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 from msgspec import Struct
 
-from regpipe.maths.arrays import ROUNDOFF
+from regpipe.maths.arrays import ROUNDOFF, is_safe_to_square
 from regpipe.maths.columns.labels import Notes, grid_size
 from regpipe.maths.columns.layout import Layout
 from regpipe.maths.columns.rows import Rows
@@ -18,7 +18,7 @@ from regpipe.maths.statistic.grouped import GroupedSums, Grouping, accumulate, m
 _LOOSE_LINKS = 2**24
 
 
-class Tally(Struct, frozen=True):
+class Tally(Struct, frozen=True, eq=False):
     """Where the rows went, and facts about columns that sums do not keep."""
 
     filtered: int = 0
@@ -30,14 +30,17 @@ class Tally(Struct, frozen=True):
     converted: frozenset[str] = frozenset()  # the columns that may have been rounded on their way to float64
     least_weight: float = math.inf
     notes: Notes = {}
+    dropped_by_group: tuple[GroupedSums, ...] = ()  # counts alone
+
+
+NO_TALLY = Tally()
 
 
 class Statistic(Struct, frozen=True, eq=False):
     tables: tuple[GroupedSums, ...] = ()
-    dropped: tuple[GroupedSums, ...] = ()  # counts by group
     log_weights: tuple[GroupedSums, ...] = ()  # Σ log w by group, for the likelihood
     links: tuple[GroupedSums, ...] = ()  # the combinations of absorbed levels; a key may repeat
-    tally: Tally = Tally()
+    tally: Tally = NO_TALLY
 
     @property
     def n(self) -> int:
@@ -45,11 +48,17 @@ class Statistic(Struct, frozen=True, eq=False):
 
     @property
     def nbytes(self) -> int:
-        return sum(cells.nbytes for cells in self.tables + self.links)
+        return sum(table.nbytes for table in self.tables + self.links)
+
+    @property
+    def is_finite(self) -> bool:
+        """A NaN, an infinity or a huge value in any column shows in the sums or their origin."""
+        tables = (table for table in self.tables if table.grouping.columns)
+        return all(is_safe_to_square(values) for table in tables for values in (table.sums, table.origin))
 
     def table(self, factors: Iterable[str]) -> GroupedSums:
         wanted = set(factors)
-        return next(cells for cells in self.tables if set(cells.grouping.factors) == wanted)
+        return next(table for table in self.tables if set(table.grouping.factors) == wanted)
 
 
 def gram_groupings(layout: Layout, centred: bool = True) -> tuple[Grouping, ...]:
@@ -91,15 +100,15 @@ def _groupings(needs: Iterable[_Need], centred: bool) -> tuple[Grouping, ...]:
     )
 
 
-def summarise(layout: Layout, groupings: Iterable[Grouping], rows: Rows) -> Statistic:
+def summarise(layout: Layout, groupings: Iterable[Grouping], rows: Rows, tally: Tally = NO_TALLY) -> Statistic:
     if not rows.size:
-        return Statistic()
+        return Statistic(tally=tally)
     log_weights: tuple[GroupedSums, ...] = ()
     if rows.weights is not None:
-        logs = Rows(rows.size, [np.log(rows.weights)], rows.labels)
+        logs = rows.unweighted([np.log(rows.weights)])
         log_weights = (accumulate(Grouping(layout.by, (0,), leads=1), logs),)
     links = (_links(layout, rows),) if len(layout.absorbed) > 1 else ()
-    return Statistic(tuple(accumulate(grouping, rows) for grouping in groupings), (), log_weights, links)
+    return Statistic(tuple(accumulate(grouping, rows) for grouping in groupings), log_weights, links, tally)
 
 
 def _links(layout: Layout, rows: Rows) -> GroupedSums:
@@ -114,12 +123,11 @@ def _links(layout: Layout, rows: Rows) -> GroupedSums:
 def merge(parts: Sequence[Statistic]) -> Statistic:
     if len(parts) == 1:
         return parts[0]
-    links = tuple(cells for part in parts for cells in part.links)
+    links = tuple(table for part in parts for table in part.links)
     if links and sum(map(len, links)) > max(_LOOSE_LINKS, 2 * max(map(len, links))):
         links = (merge_grouped(links),)
     return Statistic(
         _merge_tables([part.tables for part in parts]),
-        _merge_tables([part.dropped for part in parts]),
         _merge_tables([part.log_weights for part in parts]),
         links,
         _merge_tallies([part.tally for part in parts]),
@@ -150,4 +158,5 @@ def _merge_tallies(parts: Sequence[Tally]) -> Tally:
         frozenset().union(*(part.converted for part in parts)),
         min((part.least_weight for part in parts), default=math.inf),
         {note: file for part in parts for note, file in part.notes.items()},
+        _merge_tables([part.dropped_by_group for part in parts]),
     )

@@ -33,19 +33,19 @@ class Panel:
         return cls(
             frame,
             tables,
-            np.concatenate([assemble.groups_of(frame, cells.keys_of(by), len(cells)) for cells in tables]),
-            np.concatenate([cells.count for cells in tables]),
-            np.concatenate([cells.weight for cells in tables]),
+            np.concatenate([assemble.groups_of(frame, table.keys_of(by), len(table)) for table in tables]),
+            np.concatenate([table.count for table in tables]),
+            np.concatenate([table.weight for table in tables]),
             [
-                np.concatenate([locate(own.keys_of(cells.grouping.factors), cells.keys) for own in linked], dtype="i4")
-                for cells in tables
+                np.concatenate([locate(own.keys_of(table.grouping.factors), table.keys) for own in linked], dtype="i4")
+                for table in tables
             ],
             np.concatenate([own.weight for own in linked]),
         )
 
     @cached_property
     def spans(self) -> list[slice]:
-        ends = np.cumsum([len(cells) for cells in self.tables]).tolist()
+        ends = np.cumsum([len(table) for table in self.tables]).tolist()
         return [slice(start, end) for start, end in zip([0, *ends], ends)]
 
     @cached_property
@@ -96,5 +96,5 @@ class Panel:
             np.subtract.at(number_sums, touched, np.tile(found, len(self.links)))
             lonely = touched[count[touched] == 1]
         links, link_weight = [levels[alive] for levels in self.links], self.link_weight[alive]
-        weight = np.concatenate([np.bincount(own, link_weight, len(cells)) for own, cells in zip(links, self.tables)])
+        weight = np.concatenate([np.bincount(own, link_weight, len(table)) for own, table in zip(links, self.tables)])
         return replace(self, count=count, weight=weight, links=links, link_weight=link_weight), np.flatnonzero(~alive)

@@ -7,6 +7,7 @@ import numpy as np
 
 from regpipe.limits import require_memory
 from regpipe.maths.arrays import Array, diagonal, per_level, ratio
+from regpipe.maths.columns.frame import CONSTANT
 from regpipe.maths.equations import assemble
 from regpipe.maths.equations.absorb.panel import Panel
 from regpipe.maths.equations.absorb.rank import rank_of
@@ -49,14 +50,14 @@ class Absorbed:
         They are put together from the effects and the rest, since subtracting a singleton could cancel everything.
         """
         unrefined, panel, first = self.coordinates.unrefined, self.panel, self.panel.spans[0]
-        if not len(self.singletons) and not unrefined.frame.within_effects:
+        if not len(self.singletons) and not unrefined.centring.within_effects:
             return unrefined.moments(total)
         effects = (self.effects + self.taken)[:, : unrefined.frame.size]
         weight = panel.by_group(panel.weight, first)
         mean = ratio(panel.cross(panel.weight[:, None], effects)[:, 0], weight[:, None], 0)
         effects[first] -= mean[panel.group[first]]
         covariance = ratio(within + panel.cross(effects, panel.times(effects)), weight[:, None, None], 0)
-        mean[:, 0] = 1
+        mean[:, CONSTANT] = 1
         return Moments(weight, (mean[:, None] @ unrefined.inverse)[:, 0], unrefined.as_users(covariance))
 
 
@@ -71,11 +72,13 @@ def project(coordinates: Coordinates, statistic: Statistic, gram: Array) -> tupl
     totals = np.concatenate(
         [assemble.totals(frame, statistic, cells.grouping.factors, coordinates.origin)[1] for cells in panel.tables]
     )
-    norms = np.sqrt(diagonal(gram))[panel.group, 1:]
-    effects, unsolved = (np.pad(own * norms, ((0, 0), (1, 0))) for own in solve(panel, ratio(totals[:, 1:], norms, 0)))
+    columns = frame.used  # all but the constant, which the effects span
+    norms = np.sqrt(diagonal(gram))[panel.group, columns]
+    scaled = solve(panel, ratio(totals[:, columns], norms, 0))
+    effects, unsolved = (np.pad(own * norms, ((0, 0), (columns.start, 0))) for own in scaled)
     # In this form the error is of second order in that of the effects.
     within = gram - panel.cross(totals, effects) - panel.cross(effects, unsolved)
-    within[:, 0] = within[:, :, 0] = 0
+    within[:, CONSTANT] = within[:, :, CONSTANT] = 0
     squares = np.maximum(diagonal(gram), panel.cross(panel.weight[:, None], effects**2)[:, 0])
     absorbed = Absorbed(coordinates, panel, *panel.without_singletons(), effects, _taken(coordinates, panel))
     return absorbed, (within + within.mT) / 2, squares
@@ -84,7 +87,7 @@ def project(coordinates: Coordinates, statistic: Statistic, gram: Array) -> tupl
 def _taken(coordinates: Coordinates, panel: Panel) -> Array:
     frame = coordinates.frame
     taken = np.zeros((len(panel.group), coordinates.wide.size))
-    for block, _, effect in frame.within_effects:
+    for block, _, effect in coordinates.centring.within_effects:
         position = frame.positions(block, panel.tables[effect].keys_of(block.factors))
         level = panel.spans[effect].start + np.flatnonzero(position >= 0)
         taken[level, position[position >= 0]] = coordinates.origin[panel.group[level], position[position >= 0]]

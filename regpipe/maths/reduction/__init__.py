@@ -1,0 +1,1 @@
+"""What a pass over the rows computes, and what it gives back."""
