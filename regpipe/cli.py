@@ -60,17 +60,8 @@ def _predict(values: dict[str, Any]) -> object:
 
 
 def _entry(name: str) -> Callable[..., Any]:
-    sys.meta_path.insert(0, _WithoutPandas())
     module, _, function = name.partition(":")
     return getattr(import_module(f"regpipe.{module}"), function)
-
-
-class _WithoutPandas:
-    """Arrow imports pandas wherever it is installed. No command needs it, and it would slow a small fit by half."""
-
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("The regpipe command does not use pandas.", name=name)
 
 
 class _Parser(argparse.ArgumentParser):

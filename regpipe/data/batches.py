@@ -8,6 +8,7 @@ import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
+from regpipe.convert import to_arrow
 from regpipe.data.columns import Selection
 from regpipe.data.extensions import as_meant
 from regpipe.data.files import File
@@ -108,7 +109,7 @@ class Binding:
             columns[name] = pa.concat_arrays(meant)
         for name, key in self.keyed.items():
             values = self.keys[key].values([range_.file.keys[key] for range_ in ranges])
-            index = pa.array(np.repeat(np.arange(len(ranges), dtype=np.int32), [range_.rows for range_ in ranges]))
+            index = to_arrow(np.repeat(np.arange(len(ranges), dtype=np.int32), [range_.rows for range_ in ranges]))
             columns[name] = pa.DictionaryArray.from_arrays(index, values, safe=False)
         return Batch(columns, ranges)
 

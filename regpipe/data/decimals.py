@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regpipe.data.types import buffer_of, to_numbers
+from regpipe.convert import buffer_of
+from regpipe.data.types import to_numbers
 from regpipe.maths.arrays import Array
 from regpipe.maths.columns.levels import WHOLE_FLOATS
 from regpipe.where.condition import computable

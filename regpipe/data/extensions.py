@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from regpipe.convert import to_arrow, to_scalar
 from regpipe.data.periods import period_unit
 from regpipe.data.types import nulls_of, value_type
 from regpipe.errors import DataError
@@ -47,11 +48,11 @@ def as_meant(array: pa.Array, type_: pa.DataType, subject: str) -> pa.Array:
         return pa.ExtensionArray.from_storage(type_, array)
     layout = np.dtype("<i4, <i4, <i8" if types.is_interval(array.type) else "<i4, <i4, <u4")
     parts = np.frombuffer(array.buffers()[1], layout, len(array), array.offset * layout.itemsize)
-    months, days, rest = (pa.array(parts[part].astype(np.int64), mask=nulls_of(array)) for part in ("f0", "f1", "f2"))
+    months, days, rest = (to_arrow(parts[part].astype(np.int64), mask=nulls_of(array)) for part in ("f0", "f1", "f2"))
     if pc.any(months.cast(pa.bool_())).as_py():
         raise DataError(f"{subject} has an INTERVAL of months or years, whose length varies. Store it as days.")
     per_day = int(np.timedelta64(1, "D") // np.timedelta64(1, type_.unit))
-    return pc.add_checked(pc.multiply_checked(days, per_day), rest).cast(type_)
+    return pc.add_checked(pc.multiply_checked(days, to_scalar(per_day)), rest).cast(type_)
 
 
 def period_of(type_: pa.DataType) -> str | None:

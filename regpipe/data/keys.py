@@ -9,6 +9,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regpipe.convert import to_arrow
 from regpipe.data.files import File
 from regpipe.errors import DataError
 
@@ -42,7 +43,7 @@ class Key:
         return Key(pa.string(), cut_short=self.cut_short)
 
     def values(self, spellings: Iterable[str | None]) -> pa.Array:
-        text = pa.array(spellings, pa.string())
+        text = to_arrow(spellings)
         if getattr(self.type, "unit", None) == "us":
             text = pc.replace_substring_regex(text, r"(\.\d{6})0+(\D|$)", r"\1\2")
         return pa.nulls(len(text)) if self.type == pa.null() else text.cast(self.type)

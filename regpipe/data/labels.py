@@ -5,10 +5,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from regpipe.convert import buffer_of, null_mask, to_arrow, to_numpy
 from regpipe.data.decimals import decimal_levels
 from regpipe.data.extensions import period_of
 from regpipe.data.periods import period_names
-from regpipe.data.types import TEXT, buffer_of, null_mask, nulls_of, plain, to_numbers, value_type
+from regpipe.data.types import TEXT, nulls_of, plain, to_numbers, value_type
 from regpipe.maths.arrays import Array
 from regpipe.maths.columns.labels import Labels
 from regpipe.where.condition import computable
@@ -18,7 +19,7 @@ def to_labels(array: pa.Array) -> Labels:
     """A NaN is as missing as a null."""
     if unit := period_of(array.type):
         counts = to_labels(plain(array))
-        names = to_labels(pa.array(period_names(counts.levels, unit), pa.string()))
+        names = to_labels(to_arrow(period_names(counts.levels, unit)))
         return Labels(names.levels, np.append(names.codes, np.int32(-1))[counts.codes])
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
@@ -37,7 +38,7 @@ def to_labels(array: pa.Array) -> Labels:
     if array.null_count:
         index = np.where(null_mask(array.indices), -1, buffer_of(array.indices).astype(np.intp))
         return Labels(dictionary.levels, np.append(dictionary.codes, np.int32(-1)).take(index))
-    return Labels(dictionary.levels, np.from_dlpack(pc.take(pa.array(dictionary.codes), array.indices)))
+    return Labels(dictionary.levels, np.from_dlpack(pc.take(to_arrow(dictionary.codes), array.indices)))
 
 
 def to_stored_labels(array: pa.Array) -> Labels:
@@ -47,7 +48,7 @@ def to_stored_labels(array: pa.Array) -> Labels:
     if types.is_time(type_):
         values = plain(array).cast(pa.string())
     elif types.is_decimal(type_) and type_.scale > 0:
-        values = pa.array(to_numbers(array), mask=nulls_of(array))
+        values = to_arrow(to_numbers(array), mask=nulls_of(array))
     return to_labels(values)
 
 
@@ -56,7 +57,7 @@ def _dictionary_labels(dictionary: pa.Array) -> Labels:
     if dictionary.type in TEXT:
         dictionary = _as_text(dictionary)
         order = buffer_of(pc.sort_indices(dictionary))[: len(known)].astype(np.intp)
-        values = dictionary.to_numpy(zero_copy_only=False)[order]
+        values = to_numpy(dictionary)[order]
     else:
         values = _label_values(dictionary.drop_null())
         ranks = np.argsort(values, kind="stable")[: int((values == values).sum())]  # NaN sorts last
@@ -71,7 +72,7 @@ def _as_text(array: pa.Array) -> pa.Array:
     try:
         return array.cast(pa.large_string())
     except pa.ArrowInvalid:  # bytes that are not UTF-8, such as a hash
-        return pa.array([own and own.decode(errors="backslashreplace") for own in array.to_pylist()], pa.large_string())
+        return to_arrow([own and own.decode(errors="backslashreplace") for own in array.to_pylist()], pa.large_string())
 
 
 def _label_values(array: pa.Array) -> Array:
@@ -79,7 +80,7 @@ def _label_values(array: pa.Array) -> Array:
     if types.is_fixed_size_binary(type_):
         return np.array([value.hex() for value in array.to_pylist()], object)
     if types.is_time(type_):  # without the zeros that only tell the unit
-        return pc.replace_substring_regex(array.cast(pa.string()), r"\.0+$|(\.\d*[1-9])0+$", r"\1").to_numpy(False)
+        return to_numpy(pc.replace_substring_regex(array.cast(pa.string()), r"\.0+$|(\.\d*[1-9])0+$", r"\1"))
     if types.is_decimal(type_):
         return decimal_levels(array)
     if types.is_integer(type_):
@@ -90,4 +91,4 @@ def _label_values(array: pa.Array) -> Array:
     if types.is_floating(type_):  # by the shortest spelling, so that 0.1 is the label 0.1 of a file of doubles
         doubles = array if types.is_float64(type_) else computable(array).cast(pa.string()).cast(pa.float64())
         return buffer_of(doubles) + 0.0  # which makes -0.0 the label 0.0
-    return array.cast(pa.date32() if types.is_date(type_) else type_).to_numpy(zero_copy_only=False)
+    return to_numpy(array.cast(pa.date32()) if types.is_date(type_) else array)

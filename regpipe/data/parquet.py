@@ -153,7 +153,7 @@ def _read_whole(reader: pq.ParquetReader, run: list[int], leaves: list[int], ste
         flat(reader.read_row_groups(run, leaves[i : i + step], use_threads=threads))
         for i in range(0, len(leaves), step)
     ]
-    return pa.table(
+    return pa.Table.from_arrays(
         [column for part in parts for column in part.columns], [name for p in parts for name in p.column_names]
     )
 
@@ -185,4 +185,7 @@ def whole_batches(file: File) -> Iterator[tuple[pa.Table, float]]:
         size = max(2**12, min(_WHOLE_BATCH_ROWS, 2**22 // max(leaves, 1)))
         batches = reader.iter_batches(size, range(len(parquet.group_rows)), use_threads=False)
         tables = (pa.Table.from_arrays(batch.columns, schema=schema) for batch in batches)
-    yield from ((table, table.num_rows / rows) for table in tables) if rows else [(schema.empty_table(), 1.0)]
+    if rows:
+        yield from ((table, table.num_rows / rows) for table in tables)
+    else:
+        yield pa.Table.from_arrays([pa.nulls(0, type_) for type_ in schema.types], schema=schema), 1.0

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
+from regpipe.convert import buffer_of, null_mask
 from regpipe.maths.arrays import ROUNDOFF, Array
 
 type Kind = Literal["null", "number", "text", "date", "timestamp", "duration", "time", "unusable"]
@@ -118,16 +119,3 @@ def _decimal_numbers(array: pa.Array) -> Array:
     digits = np.frombuffer(array.buffers()[1], word)[:: array.type.byte_width // word.itemsize]
     own = digits[array.offset : array.offset + len(array)]
     return np.divide(own, 10.0**array.type.scale, out=new_column(len(array)))
-
-
-def buffer_of(array: pa.Array) -> Array:
-    """The buffer of a numeric array, whatever it holds under the nulls."""
-    dtype = np.dtype(array.type.to_pandas_dtype())
-    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
-
-
-def null_mask(array: pa.Array) -> Array:
-    bits = np.unpackbits(
-        np.frombuffer(array.buffers()[0], np.uint8)[array.offset // 8 :], None, array.offset % 8 + len(array), "little"
-    )
-    return bits[array.offset % 8 :] == 0

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from regpipe.convert import to_numpy
 from regpipe.data.location import Location
 from regpipe.errors import DataError, JobError
 from regpipe.maths.arrays import Array
@@ -55,7 +56,7 @@ def read_known(option: str, value: str | list[list[float]] | None) -> Known | No
     try:
         table = pq.ParquetFile(pa.BufferReader(data or b"")).read()
         rows, columns = (table[name].cast(pa.string()).to_pylist() for name in needed[:2])
-        values, *coefficients = (table[name].cast(pa.float64()).to_numpy() for name in needed[2:])
+        values, *coefficients = (to_numpy(table[name].cast(pa.float64())) for name in needed[2:])
     except pa.ArrowException, OSError, KeyError:
         raise DataError(f"`{option}`, {place}, is not a Parquet file with the columns {', '.join(needed)}.") from None
     index = {term: position for position, term in enumerate(dict.fromkeys(rows + columns))}
@@ -69,8 +70,7 @@ def read_known(option: str, value: str | list[list[float]] | None) -> Known | No
 
 
 def _checked(option: str, matrix: Array) -> Array:
-    if not np.isfinite(matrix).all() or not np.allclose(
-        matrix, matrix.T, rtol=1e-9, atol=1e-14 * np.abs(matrix).max(initial=0)
-    ):
+    tolerance = 1e-14 * np.abs(matrix).max(initial=0)
+    if not np.isfinite(matrix).all() or not np.allclose(matrix, matrix.T, rtol=1e-9, atol=tolerance):
         raise JobError(f"`{option}` must be symmetric, with no missing or infinite entry.")
     return matrix

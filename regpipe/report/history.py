@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regpipe.assess.run import Run
+from regpipe.convert import to_arrow, to_numpy
 from regpipe.errors import RegpipeError
 from regpipe.maths.arrays import Array, ratio
 from regpipe.report.charts import Axis, Chart, Series
@@ -86,8 +87,8 @@ def history(runs: Timeline, model: Row) -> History:
 
 def _moved_most(coefficients: pa.Table, names: pa.ChunkedArray) -> list[str]:
     """By the range of the estimates, against the width of the interval or else their size. In the formula's order."""
-    index = pc.index_in(coefficients["term"], value_set=names.combine_chunks()).fill_null(len(names)).to_numpy()
-    estimate, low, high = (coefficients[column].to_numpy() for column in _TERM[1:])
+    index = to_numpy(pc.index_in(coefficients["term"], value_set=names), fill=len(names))
+    estimate, low, high = (to_numpy(coefficients[column]) for column in _TERM[1:])
 
     def largest(values: Array) -> Array:
         found = np.full(len(names) + 1, np.nan)
@@ -96,13 +97,14 @@ def _moved_most(coefficients: pa.Table, names: pa.ChunkedArray) -> list[str]:
 
     scale = largest(np.where(np.isnan(low), np.abs(estimate), high - low))
     moved = ratio(largest(estimate) + largest(-estimate), scale, 0)
-    return names.take(np.sort(np.argsort(-moved, kind="stable")[:MAX_CHARTS])).to_pylist()
+    most_moved = np.argsort(-moved, kind="stable")[:MAX_CHARTS]
+    return names.take(to_arrow(np.sort(most_moved))).to_pylist()
 
 
 def _stacked(tables: tuple[pa.Table, ...], columns: list[str]) -> pa.Table:
     steps = np.repeat(np.arange(len(tables)), [table.num_rows for table in tables])
     stack = pa.concat_tables(table.select(["response", "group_key", *columns]) for table in tables)
-    return stack.combine_chunks().append_column("step", pa.array(steps))
+    return stack.combine_chunks().append_column("step", to_arrow(steps))
 
 
 def _labels(run_ids: tuple[str, ...]) -> list[str]:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regpipe.convert import to_arrow, to_numpy, to_scalar
 from regpipe.report.charts import Axis, Chart, Series, Values
 from regpipe.report.forest import has_intervals, placed
 from regpipe.report.formats import clip
@@ -52,7 +53,7 @@ def terms(coefficients: pa.Table, most: int) -> Terms:
 
 def spread(coefficients: pa.Table, groups: int) -> Terms:
     """Each term's median over the groups, between its 5th and 95th percentiles."""
-    estimates, rows = coefficients["estimate"].to_numpy().reshape(groups, -1), []
+    estimates, rows = to_numpy(coefficients["estimate"]).reshape(groups, -1), []
     for term, values in zip(head(coefficients, MAX_SPREAD_TERMS), estimates.T):
         if len(values := values[~np.isnan(values)]):
             low, middle, high = np.percentile(values, [5, 50, 95]).tolist()
@@ -62,7 +63,7 @@ def spread(coefficients: pa.Table, groups: int) -> Terms:
 
 def kinds(regret: pa.Table) -> list[Row]:
     """The kinds of regret that have a single row."""
-    compared = pc.and_(pc.equal(regret["kind"], "held_out"), regret["drift"].is_valid())
+    compared = pc.and_(pc.equal(regret["kind"], to_scalar("held_out")), regret["drift"].is_valid())
     return head(regret.filter(pc.invert(compared)), regret.num_rows)
 
 
@@ -95,7 +96,7 @@ def directions(table: pa.Table) -> list[Directions]:
     for kind in pc.unique(table["kind"]).to_pylist():
         own = where(table, kind=kind)
         if (regret := pc.sum(own["regret"]).as_py() or 0) > 0:
-            notable = own.filter(pc.greater(own["regret"], NEGLIGIBLE_SHARE * regret))
+            notable = own.filter(pc.greater(own["regret"], to_scalar(NEGLIGIBLE_SHARE * regret)))
             largest = notable.take(pc.array_sort_indices(notable["regret"], "descending"))
             found.append(Directions(kind, head(largest, MAX_DIRECTIONS), own.num_rows, regret))
     return found
@@ -118,6 +119,7 @@ def _worst_of_neighbours(held_out: pa.Table, most: int) -> pa.Table:
     """Thins the partitions without losing a peak or a flag."""
     if held_out.num_rows <= most:
         return held_out
-    regret, drift = held_out["relative_regret"].fill_null(0).to_numpy(), held_out["drift"].fill_null(False).to_numpy()
+    regret, drift = to_numpy(held_out["relative_regret"], fill=0), to_numpy(held_out["drift"], fill=False)
     rank = np.lexsort((regret, drift)).argsort()
-    return held_out.take([near[rank[near].argmax()] for near in np.array_split(np.arange(len(rank)), most)])
+    worst = [near[rank[near].argmax()] for near in np.array_split(np.arange(len(rank)), most)]
+    return held_out.take(to_arrow(worst, pa.int64()))

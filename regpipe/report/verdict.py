@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from regpipe.assess.run import Run
 from regpipe.report.formats import counted, percent
-from regpipe.report.rows import head, labelled, where, worst_first
+from regpipe.report.rows import head, is_pooled, labelled, where, worst_first
 
 _NAMED = 3
 _RESPONSES = 5
@@ -58,7 +58,7 @@ def _sentences(regret: pa.Table, estimator: str, threshold: float) -> list[str]:
 
 
 def _drift(compared: pa.Table) -> str:
-    pooled = pc.any(pc.greater(compared["partitions"], 1)).as_py()
+    pooled = pc.any(is_pooled(compared)).as_py()
     what = f"{compared.num_rows:,} {'pools of partitions' if pooled else 'partitions'}"
     if not (flagged := worst_first(where(compared, drift=True))["partition"]):
         return f"None of the {what} drifts."

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from regpipe.convert import to_arrow
 from regpipe.data.location import Location, explained
 from regpipe.errors import JobError, LimitError
 from regpipe.limits import MAX_TERMS
@@ -57,14 +58,15 @@ def _write(
     ):
         for start in range(0, rows, step):
             size = min(step, rows - start)
-            writer.write_table(pa.table(list(population.draw(random, size)), schema=schema))
+            writer.write_table(pa.Table.from_arrays(list(map(to_arrow, population.draw(random, size))), schema=schema))
             progress.advance(size, size)
 
 
 def _truth(population: Population, names: list[str]) -> pa.Table:
     """Σ's upper triangle less its zeros, with β on the diagonal. The intercept is there for models that have one."""
-    terms, sigma = np.array(["Intercept", *names]), np.pad(population.sigma, (1, 0))
+    terms, sigma = to_arrow(["Intercept", *names]), np.pad(population.sigma, (1, 0))
     sigma[0, 0] = 1
     i, j = np.nonzero(np.triu(sigma))
-    beta = pa.array(np.append(0, population.beta)[i], mask=i != j)
-    return pa.table({"term_i": terms[i], "term_j": terms[j], "value": sigma[i, j], "coefficient": beta})
+    beta = to_arrow(np.append(0, population.beta)[i], mask=i != j)
+    columns = [terms.take(to_arrow(i)), terms.take(to_arrow(j)), to_arrow(sigma[i, j]), beta]
+    return pa.Table.from_arrays(columns, ["term_i", "term_j", "value", "coefficient"])

@@ -5,18 +5,21 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from regpipe.convert import to_arrow, to_scalar
 from regpipe.errors import JobError
 from regpipe.where import constants
 from regpipe.where.like import like
 
 type Value = Any  # an Arrow array or scalar
+
+_NULL, _FALSE, _ZERO = map(to_scalar, (None, False, 0))
 
 # How a message names the operations that are not spelt as the user's SQL spells them.
 _ACTIONS = {
@@ -44,7 +47,7 @@ class Condition:
         if self.operation == "column":
             return _normalised(columns[self.value])
         if self.operation == "literal":
-            return pa.scalar(self.value)
+            return self._constant[0]
         values = [argument.evaluate(columns) for argument in self.arguments]
         try:
             return OPERATIONS[self.operation](*values)
@@ -58,6 +61,11 @@ class Condition:
                 "Compare like with like: text goes in single quotes, dates are written '2024-01-31', and durations "
                 "INTERVAL 12 HOUR."
             ) from None
+
+    @cached_property
+    def _constant(self) -> pa.Array:
+        """Converted once for all batches. An array, because unpickling a scalar imports pandas."""
+        return pa.repeat(to_scalar(self.value), 1)
 
     def matches(self, columns: Mapping[str, pa.Array], rows: int) -> pa.Array:
         """True, false or null for each row."""
@@ -106,20 +114,20 @@ def _read_as(text: str, other: Value) -> pa.Scalar:
     """A quoted constant takes the type of what it is compared with. DuckDB would round one that does not fit."""
     type_ = other.type
     if types.is_time(type_):
-        return pa.scalar(constants.time_of_day(text))
+        return to_scalar(constants.time_of_day(text))
     if types.is_date(type_):
         if constants.timestamp(text) != datetime.combine(day := constants.day(text), time()):
             raise ValueError(f"{text!r} is more than a date: put DATE or TIMESTAMP before it")
-        return pa.scalar(day)
+        return to_scalar(day)
     if types.is_temporal(type_):
-        return pa.scalar(constants.moment(text))
+        return to_scalar(constants.moment(text))
     if not _is_number(other):
-        return pa.scalar(text).cast(type_)
+        return to_scalar(text).cast(type_)
     if types.is_floating(type_) or not math.isfinite(float(text)):
-        return pa.scalar(float(text), _float_like(other))
+        return to_scalar(float(text), _float_like(other))
     if (units := Decimal(text).scaleb(getattr(type_, "scale", 0))) != units.to_integral_value():
         raise ValueError(f"{text!r} has more decimals than that type: leave out the quotes")
-    return pa.scalar(Decimal(text))
+    return to_scalar(Decimal(text))
 
 
 def _float_like(value: Value) -> pa.DataType:
@@ -143,8 +151,11 @@ def _alike(left: Value, right: Value) -> tuple[Value, Value]:
     if floats := [value.type for value in (left, right) if types.is_floating(value.type)]:
         common = pa.float64() if pa.float64() in floats else pa.float32()
         return _as_float(left, common), _as_float(right, common)
-    wide = (v.cast(pa.decimal256(getattr(v.type, "precision", 19), getattr(v.type, "scale", 0))) for v in (left, right))
-    return next(wide), next(wide)
+    return _as_wide_decimal(left), _as_wide_decimal(right)
+
+
+def _as_wide_decimal(value: Value) -> Value:
+    return value.cast(pa.decimal256(getattr(value.type, "precision", 19), getattr(value.type, "scale", 0)))
 
 
 def _timestamp_like(value: Value, other: Value) -> Value:
@@ -168,14 +179,14 @@ def _without_zone(value: Value) -> Value:
 
 def _is_beyond_nanoseconds(value: Value) -> bool:
     """As '9999-12-31' is, which often stands for no end."""
-    day = value.as_py() if isinstance(value, pa.Scalar) else None
+    day = _without_zone(value).as_py() if isinstance(value, pa.Scalar) else None
     return isinstance(day, date) and not 1677 < day.year < 2262
 
 
 def _whole(value: Value, other: Value, rounding: Callable[[Decimal], int]) -> Value:
     """A decimal constant that is compared with integers, as an integer: `k < 5.5` is `k < 6`, and far quicker."""
     constant = value.as_py() if isinstance(value, pa.Scalar) and types.is_integer(other.type) else None
-    return pa.scalar(rounding(constant)) if isinstance(constant, Decimal) and abs(constant) < 2**62 else value
+    return to_scalar(rounding(constant)) if isinstance(constant, Decimal) and abs(constant) < 2**62 else value
 
 
 def _as_float(value: Value, type_: pa.DataType) -> Value:
@@ -203,7 +214,8 @@ def _equal(left: Value, right: Value) -> Value:
 def _is_in(value: Value, *options: Value) -> Value:
     hashable = value.type in (pa.int64(), pa.string()) and not isinstance(value, pa.Scalar)
     if hashable and all(isinstance(option, pa.Scalar) and option.type == value.type for option in options):
-        return pc.if_else(pc.is_valid(value), pc.is_in(value, pa.array(options, value.type)), None)
+        listed = to_arrow([option.as_py() for option in options], value.type)
+        return pc.if_else(pc.is_valid(value), pc.is_in(value, listed), _NULL)
     return reduce(pc.or_kleene, (_equal(value, option) for option in options))
 
 
@@ -235,7 +247,7 @@ def _divide(left: Value, right: Value) -> Value:
 def _remainder(left: Value, right: Value) -> Value:
     left, right = _alike(left, right)
     if not types.is_floating(right.type):
-        right = pc.if_else(_equal(right, pa.scalar(0)), None, right)
+        right = pc.if_else(_equal(right, _ZERO), _NULL, right)
     return pc.remainder(left, right)
 
 
@@ -243,7 +255,7 @@ def _like(text: Value, pattern: Value, escape: Value, ignore_case: bool) -> Valu
     if not (isinstance(pattern, pa.Scalar) and isinstance(escape, pa.Scalar)):
         raise ValueError("the pattern must be a constant")
     if not (pattern.is_valid and escape.is_valid) or types.is_null(text.type):
-        return pa.scalar(None, pa.bool_())
+        return to_scalar(None, pa.bool_())
     if not all(types.is_string(value.type) for value in (text, pattern, escape)):
         raise ValueError("it takes only text")
     return like(text, pattern.as_py(), escape.as_py(), ignore_case)
@@ -275,7 +287,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "=": _equal,
     "in": _is_in,
     "is null": pc.is_null,
-    "is true": lambda value: pc.fill_null(_truth(value), False),
+    "is true": lambda value: pc.fill_null(_truth(value), _FALSE),
     "like": partial(_like, ignore_case=False),
     "ilike": partial(_like, ignore_case=True),
     "+": _add,

@@ -5,6 +5,8 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regpipe.convert import to_arrow, to_scalar
+
 # `\C` is any byte, so that `%` also spans text that is not UTF-8.
 _WILDCARDS = {"%": r"\C*", "_": "(?s:.)"}
 # Capitals that `upper` does not give back from their small letters, such as İ and the Kelvin sign.
@@ -16,7 +18,7 @@ def like(text: pa.Array | pa.Scalar, pattern: str, escape: str, ignore_case: boo
     pieces = _lower(_pieces(pattern, escape)) if ignore_case else _pieces(pattern, escape)
     match pieces:
         case [plain]:
-            kernel = pc.equal
+            return pc.equal(pc.utf8_lower(text) if ignore_case else text, to_scalar(plain))
         case [plain, "%", ""]:
             kernel = pc.starts_with
         case ["", "%", plain]:
@@ -32,14 +34,14 @@ def like(text: pa.Array | pa.Scalar, pattern: str, escape: str, ignore_case: boo
 
 def _lower(texts: list[str]) -> list[str]:
     """Letter by letter, which Python's own `lower` is not."""
-    return pc.utf8_lower(pa.array(texts, pa.string())).to_pylist()
+    return pc.utf8_lower(to_arrow(texts)).to_pylist()
 
 
 def _in_any_case(lower: str) -> str:
     """Quicker than lowering every row. A regular expression's own flag would take ſ for s, and miss İ."""
     classes = []
     for letter in lower:
-        forms = [letter, pc.utf8_upper(letter).as_py(), letter.title(), *_SECOND_CAPITALS]
+        forms = [letter, pc.utf8_upper(to_scalar(letter)).as_py(), letter.title(), *_SECOND_CAPITALS]
         classes.append("".join(form for form, small in zip(forms, _lower(forms)) if small == letter))
     return "".join(f"[{re.escape(forms)}]" for forms in classes)
 

@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import reduce
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from regpipe.convert import to_arrow, to_numpy
 from regpipe.errors import JobError
 from regpipe.maths.arrays import Array
 from regpipe.where.condition import Condition, column, node
@@ -35,7 +34,7 @@ def outcomes(
     """For each of `size` files or row groups: whether some row may make the condition true, and whether false."""
 
     def holds(test: Condition, columns: Mapping[str, pa.Array], unknown: bool) -> Array:
-        return pc.fill_null(test.matches(columns, size), unknown).to_numpy(zero_copy_only=False)
+        return to_numpy(test.matches(columns, size), fill=unknown)
 
     def is_known(part: Condition) -> bool:
         return all(name in exact for name in part.columns())
@@ -64,8 +63,9 @@ def outcomes(
                 return visit(inner)[::-1]
             case "and" | "or", inners:
                 true, false = zip(*map(visit, inners))
-                joins = (np.logical_and, np.logical_or)[:: 1 if part.operation == "and" else -1]
-                return reduce(joins[0], true), reduce(joins[1], false)
+                if part.operation == "and":
+                    return np.all(true, axis=0), np.any(false, axis=0)
+                return np.any(true, axis=0), np.all(false, axis=0)
             case "in", [subject, *options] if len(options) <= _LONGEST_LIST:
                 return visit(node("or", *(node("=", subject, option) for option in options)))
             case "is null", [subject] if subject.operation == "column" and subject.value in bounds:
@@ -88,9 +88,9 @@ def group_bounds(metadata: Any, groups: Sequence[int], leaf: int) -> Bounds | No
     low = [None if own is None else own.min_raw if raw else own.min for own in known]
     high = [None if own is None else own.max_raw if raw else own.max for own in known]
     if pa.types.is_floating(type_):  # statistics leave out NaN, which `where` takes as the greatest value
-        high = [np.nan] * len(high)
+        low, high = [None if end != end else end for end in low], [np.nan] * len(high)
     nulls = np.array([own is None or not own.has_null_count or own.null_count > 0 for own in found])
-    ends = pa.array(low, type_, from_pandas=True), pa.array(high, type_)
+    ends = to_arrow(low, type_), to_arrow(high, type_)
     # A writer may cut a long text short in the middle of a character; its bytes still order correctly.
     least, greatest = (end.view(pa.string()) if type_ == pa.binary() else end for end in ends)
     return Bounds(least, greatest, nulls)
