@@ -7,7 +7,7 @@ from regpipe.report import sections
 from regpipe.report.history import Timeline, history, timeline
 from regpipe.report.rows import Row, head, labelled, rows_of, where
 from regpipe.report.templating import render
-from regpipe.report.text import MAX_MODELS, PRINTED_TERMS, describe_job, describe_model, title_of
+from regpipe.report.text import MAX_MODELS, describe_job, model_tables, title_of
 from regpipe.report.verdict import verdict
 
 HISTORY_RUNS = 30
@@ -45,14 +45,12 @@ def render_report(run: Run, earlier: list[Run]) -> str:
 def render_fragment(run: Run) -> str:
     """Without scripts or a style sheet, which a notebook would drop or share with other cells."""
     summary = run.table("summary")
-    models = head(summary, MAX_MODELS)
-    for model in models:
-        terms = sections.terms(rows_of(run.table("coefficients"), model), PRINTED_TERMS)
-        model |= {"title": title_of(model), "terms": terms, "lines": describe_model(model)}
+    job = head(summary, 1)[0]
     return render(
         "fragment.html",
-        description=describe_job(models[0]),
-        models=models,
+        formula=job["formula"],
+        description=describe_job(job),
+        models=model_tables(run, MAX_MODELS),
         total_models=summary.num_rows,
         verdict=verdict(run),
     )

@@ -1,33 +1,55 @@
-"""The regression table that is printed."""
+"""The regression table: its models, rows and cells, which a notebook also shows, and its printed form."""
 
-import pyarrow as pa
+from dataclasses import dataclass
 
 from regpipe.assess.run import Run
 from regpipe.report.formats import counted, number, p_value
-from regpipe.report.rows import Row, rows_of
+from regpipe.report.rows import Row, head, rows_of
 from regpipe.report.verdict import verdict
 
 MAX_MODELS = 3
-PRINTED_TERMS = 60
+MAX_TERMS = 60
+
+_HEADER = ["term", "estimate", "std error", "t", "p", "95% low", "95% high"]
+
+
+@dataclass(frozen=True)
+class ModelTable:
+    title: str  # empty for a run's only model
+    status: str
+    rows: list[list[str]]  # the header and then the terms; none unless the status is "ok"
+    more_terms: int
+    statistics: list[str]
+
+
+def model_tables(run: Run, most: int) -> list[ModelTable]:
+    summary, tables = run.table("summary"), []
+    for model in head(summary, most):
+        title = title_of(model) if summary.num_rows > 1 or model["group_key"] else ""
+        rows, more_terms = [], 0
+        if model["status"] == "ok":
+            terms = rows_of(run.table("coefficients"), model)
+            width = len(_HEADER) if model["vcov"] else 2
+            rows = [row[:width] for row in [_HEADER, *map(_cells, head(terms, MAX_TERMS))]]
+            more_terms = max(0, terms.num_rows - MAX_TERMS)
+        tables.append(ModelTable(title, model["status"], rows, more_terms, _statistics(model)))
+    return tables
 
 
 def as_text(run: Run) -> str:
     summary = run.table("summary")
-    first = summary.slice(0, 1).to_pylist()[0]
-    lines = [" ".join(first["formula"].split()), describe_job(first)]
-    shown = summary.num_rows if first["group_key"] is None else MAX_MODELS
-    for model in summary.slice(0, shown).to_pylist():
-        lines += ["", title_of(model)] if summary.num_rows > 1 or model["group_key"] else [""]
-        lines += (
-            _coefficients(rows_of(run.table("coefficients"), model), model)
-            if model["status"] == "ok"
-            else [model["status"]]
-        )
-        lines += ["", *describe_model(model)]
-    if summary.num_rows > shown:
-        rest = counted(summary.num_rows - shown, "more model")
-        lines += ["", f"… and {rest}, in the `coefficients` and `summary` tables."]
-    if dropped := ", ".join(f"{entry['column']} {entry['rows']:,}" for entry in first["dropped_by_column"]):
+    job = head(summary, 1)[0]
+    lines = [" ".join(job["formula"].split()), describe_job(job)]
+    models = model_tables(run, summary.num_rows if job["group_key"] is None else MAX_MODELS)
+    for model in models:
+        lines += ["", model.title] if model.title else [""]
+        lines += _aligned(model.rows) or [model.status]
+        if model.more_terms:
+            lines.append(f"… and {model.more_terms:,} more terms, in the `coefficients` table.")
+        lines += ["", *model.statistics]
+    if rest := summary.num_rows - len(models):
+        lines += ["", f"… and {counted(rest, 'more model')}, in the `coefficients` and `summary` tables."]
+    if dropped := ", ".join(f"{entry['column']} {entry['rows']:,}" for entry in job["dropped_by_column"]):
         lines.append(f"Missing values: {dropped}")
     return "\n".join(_printable(line) for line in [*lines, "", *verdict(run)])
 
@@ -51,7 +73,7 @@ def describe_job(summary: Row) -> str:
     return " · ".join(filter(None, parts))
 
 
-def describe_model(model: Row) -> list[str]:
+def _statistics(model: Row) -> list[str]:
     def line(*entries: tuple[str, str, str]) -> str:
         return "   ".join(f"{label} {model[name]:{style}}" for label, name, style in entries if model[name] is not None)
 
@@ -66,18 +88,15 @@ def describe_model(model: Row) -> list[str]:
     return list(filter(None, lines))
 
 
-def _coefficients(table: pa.Table, model: Row) -> list[str]:
-    rows = [["term", "estimate", "std error", "t", "p", "95% low", "95% high"]]
-    for term in table.slice(0, PRINTED_TERMS).to_pylist():
-        estimate = "aliased" if term["aliased"] else number(term["estimate"])
-        tests = [number(term["std_error"], 4), number(term["statistic"], 4), p_value(term["p_value"])]
-        rows.append([term["term"], estimate, *tests, number(term["conf_low"], 5), number(term["conf_high"], 5)])
-    rows = [row[: 7 if model["vcov"] else 2] for row in rows]
+def _cells(term: Row) -> list[str]:
+    estimate = "aliased" if term["aliased"] else number(term["estimate"])
+    test = [number(term["std_error"], 4), number(term["statistic"], 4), p_value(term["p_value"])]
+    return [term["term"], estimate, *test, number(term["conf_low"], 5), number(term["conf_high"], 5)]
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows)]
-    lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows]
-    return lines + [f"… and {table.num_rows - PRINTED_TERMS:,} more terms, in the `coefficients` table."] * (
-        table.num_rows > PRINTED_TERMS
-    )
+    return ["  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip() for name, *cells in rows]
 
 
 def _printable(line: str) -> str:

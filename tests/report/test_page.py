@@ -73,6 +73,7 @@ def test_the_history_skips_a_run_that_lost_a_table(days, tmp_path):
 def test_the_fragment_is_a_table_and_the_verdict(run):
     html = render_fragment(run)
     assert f"<td>{run.table('coefficients')['estimate'][1].as_py():.6g}</td>" in html
+    assert f"<td>{run.table('coefficients')['statistic'][1].as_py():.4g}</td>" in html
     assert "<li>1 of 12 partitions drifts: day=7.</li>" in html
     assert "<script" not in html
 
