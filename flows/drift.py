@@ -1,6 +1,5 @@
-"""The `regpipe.drift` event: one for a run, and only for what is news."""
+"""The `regpipe.drift` event: at most one for a run, and only for drift that has not been announced."""
 
-import re
 from contextlib import suppress
 from typing import Any
 
@@ -8,6 +7,7 @@ import pyarrow as pa
 from prefect.events import emit_event
 
 from regpipe.data.location import Location
+from regpipe.data.source import natural_order
 from regpipe.errors import RegpipeError
 from regpipe.options import Job
 from regpipe.result import Fit
@@ -42,7 +42,7 @@ def announce_drift(job: Job, fit: Fit) -> None:
 
 
 def new_drift(job: Job, fit: Fit) -> list[Row]:
-    """`previous` is about new rows, so it is always news, and comes first. A bad partition is news once."""
+    """Drift of the previous model on new rows, then the drifting partitions that the last run did not flag."""
     rows = _flagged(fit.regret, "held_out")
     known = [_span(row) for row in _flagged_last_time(job, fit)] if rows else []
     return _flagged(fit.regret, "previous") + [row for row in rows if not _overlaps(_span(row), known)]
@@ -64,11 +64,7 @@ def _flagged(regret: pa.Table, kind: str) -> list[Row]:
 
 def _span(row: Row) -> Span:
     """A row may pool partitions, and the pools' edges move as partitions come and go."""
-    return (row["response"], row["group_key"]), _natural(row["partition"]), _natural(row["last_partition"])
-
-
-def _natural(name: str) -> list[Any]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
+    return (row["response"], row["group_key"]), natural_order(row["partition"]), natural_order(row["last_partition"])
 
 
 def _overlaps(span: Span, others: list[Span]) -> bool:

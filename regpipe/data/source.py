@@ -36,7 +36,8 @@ def is_table(data: object) -> bool:
 
 
 def find_source(data: str | list[str], skip: Location | None = None) -> Source:
-    places, finder = [Location.parse(text) for text in ([data] if isinstance(data, str) else data)], Finder(skip)
+    places = [Location.parse(text) for text in ([data] if isinstance(data, str) else data)]
+    finder = Finder(skip)
     found = [finder.find(place) for place in places]
     if skip and (inside := next((root for root, _ in found if skip.contains(root)), None)):
         raise JobError(f"The data in {inside} lies in `out`, {skip}. Publish to another folder.")
@@ -44,20 +45,21 @@ def find_source(data: str | list[str], skip: Location | None = None) -> Source:
     folders: dict[str, tuple[dict[str, str | None], str]] = {}
     files = []
     for root, own in found:
-        start = len(base) + root.path.startswith("/") + bool(base)
-        # Keys count from the root down, and in the run of key folders that it ends with.
+        name_start = len(base) + root.path.startswith("/") + bool(base)
+        # Keys come from the folders below the root, and from any `key=value` folders that the root's path ends with.
         keys_start = len(re.sub(r"(/[^/]+=[^/]*)+$", "", root.path))
         for file in own:
-            file.name = file.path[start:]
+            file.name = file.path[name_start:]
             folder = file.path.rpartition("/")[0]
             if folder not in folders:
-                hive = re.match(r".*=[^/]*", folder[start:])
+                hive = re.match(r".*=[^/]*", folder[name_start:])
                 folders[folder] = parse_keys(folder[keys_start:]), hive[0] if hive else ""
             keys, partition = folders[folder]
-            file.keys, file.partition = keys | file.keys if file.keys else keys, partition or file.name
+            file.keys = keys | file.keys if file.keys else keys  # without logged keys, a folder's files share one dict
+            file.partition = partition or file.name
         files += own
     files.sort(key=attrgetter("name"))  # to break ties, as between 1 and 01
-    files.sort(key=_natural_order)
+    files.sort(key=lambda file: natural_order(file.name))
     distinct: dict[object, File] = {}
     for file in files:
         distinct.setdefault(file.identity, file)
@@ -66,8 +68,9 @@ def find_source(data: str | list[str], skip: Location | None = None) -> Source:
     return Source(description, list(distinct.values()), _infer_keys(files, text_keys))
 
 
-def _natural_order(file: File) -> list[Any]:
-    parts: list[Any] = _DIGITS.split(file.name)
+def natural_order(name: str) -> list[Any]:
+    """A sort key that puts day=9 before day=10."""
+    parts: list[Any] = _DIGITS.split(name)
     parts[1::2] = map(int, parts[1::2])
     return parts
 
