@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pyarrow import fs
 
 from regpipe.data.files import SCORED_MARKER, STATE_FOLDER, File
-from regpipe.data.formats import MARKERS, Table, enclosing_table, table_at
+from regpipe.data.formats import FORMATS, Table, enclosing_table, table_at
 from regpipe.data.globs import EVERYTHING, Glob, after, glob_of, matches
 from regpipe.data.listing import Listing, listing_of
 from regpipe.data.location import Location, explained
@@ -60,8 +60,7 @@ class Finder:
         entries = listing.entries(folder.path)
         if above and self._is_output(folder, entries):
             return
-        marked = not MARKERS.isdisjoint(entries)
-        table = table_at(folder, lambda name: entries.get(name, False), listing.entries) if marked else None
+        table = table_at(folder, [own for own in FORMATS if entries.get(own.marker)], listing.entries)
         jumped = above[-1:] != (os.path.dirname(real),)  # to the root, or along a link
         if table := table or (enclosing_table(folder.at(real)) if jumped else None):
             yield from self._live(listing, table, folder, glob)
@@ -117,7 +116,7 @@ class Finder:
 
     def _snapshot(self, table: Table) -> Snapshot:
         if (name := str(table.place)) not in self.snapshots:
-            self.snapshots[name] = table.read_log(table.place)
+            self.snapshots[name] = table.format.read_log(table.place)
         return self.snapshots[name]
 
 

@@ -14,6 +14,7 @@ from regpipe.data.snapshot import Snapshot
 from regpipe.errors import DataError
 
 LOG_FOLDER = "_spark_metadata"
+LAYOUT = "([^/=]*=[^/]*/)*[^/]*"  # its files lie only in `key=value` folders
 
 
 class _Entry(Struct, gc=False):
