@@ -44,7 +44,10 @@ def interval(text: str) -> timedelta:
         raise ValueError(f"{text!r} is not an interval in weeks, days, hours, minutes or seconds")
     amounts = re.findall(_AMOUNT, match["amounts"])
     amounts += zip(re.findall("[^:]+", match["clock"] or ""), ("hour", "minute", "second"))
-    return sum((timedelta(**{f"{unit}s": float(count)}) for count, unit in amounts), timedelta())
+    total = sum((timedelta(**{f"{unit}s": float(count)}) for count, unit in amounts), timedelta())
+    if abs(total) >= timedelta(microseconds=2**63):
+        raise ValueError(f"{text!r} is too long an interval")
+    return total
 
 
 def _as_written(text: str) -> date | datetime:

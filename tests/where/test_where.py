@@ -169,6 +169,7 @@ def test_other_types(tmp_path, values, where, rows):
         ("d > 2024-01-31", "dates are written '2024-01-31'"),
         ("d > DATE '2024-13-01'", "cannot be read"),
         ("d > d - INTERVAL 1e30 DAY", "cannot be read"),
+        ("d > d - INTERVAL 999999999 DAY", "too long an interval"),
         ("x * 9223372036854775807 > 0", "overflow"),
         pytest.param("(" * 33 + "x > 1" + ")" * 33, "more than 32 deep", id="nested"),
         ("d > TIMESTAMP '2024-01-31 00:00:00.000000003'", "finer than a microsecond"),
