@@ -19,7 +19,7 @@ _LISTED = 20
 _COLUMNS = ("kind", "response", "group_key", "partition", "last_partition", "note")
 
 type Row = dict[str, Any]
-type Span = tuple[object, list[Any], list[Any]]
+type Span = tuple[object, tuple[Any, ...], tuple[Any, ...]]
 
 
 def announce_drift(job: Job, fit: Fit) -> None:

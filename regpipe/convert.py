@@ -7,6 +7,7 @@ Wherever pandas is installed, Arrow's own conversions import it, which slows a s
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -126,7 +127,7 @@ def _from_text(values: list[Any], mask: NDArray[Any] | None, binary: bool) -> pa
 
 
 def _offsets(values: Iterable[Any]) -> NDArray[Any]:
-    return np.cumulative_sum(np.fromiter(map(len, values), np.int64), include_initial=True)
+    return np.fromiter(accumulate(map(len, values), initial=0), np.int64)
 
 
 def _for_numpy(value: object) -> object:

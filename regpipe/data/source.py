@@ -68,11 +68,11 @@ def find_source(data: str | list[str], skip: Location | None = None) -> Source:
     return Source(description, list(distinct.values()), _infer_keys(files, text_keys))
 
 
-def natural_order(name: str) -> list[Any]:
+def natural_order(name: str) -> tuple[Any, ...]:
     """A sort key that puts day=9 before day=10."""
     parts: list[Any] = _DIGITS.split(name)
     parts[1::2] = map(int, parts[1::2])
-    return parts
+    return tuple(parts)
 
 
 def _infer_keys(files: list[File], text_keys: set[str]) -> dict[str, Key]:
