@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from regpipe.assess.findings import Departure, Finding, SecondMoment, not_computed
 from regpipe.assess.judge import judged, negligible_loss
 from regpipe.assess.notes import Narrator
+from regpipe.convert import to_rows, to_scalar
 from regpipe.maths.arrays import Array, diagonal, outer, ratio
 from regpipe.maths.columns.linear import Linear
 from regpipe.maths.equations import assemble
@@ -141,7 +142,7 @@ def _peers(plan: Plan, archive: Archive, previous: Previous) -> list[Evidence]:
     rows: dict[str, list[dict[str, Any]]] = {response: [] for response in plan.design.responses}
     for run_id in islice(archive.runs_of(plan.model_id, before=plan.run_id), 4 * PEERS):
         if regret := archive.readable_table(run_id, "regret"):
-            for row in regret.filter(pc.equal(regret["kind"], "previous")).to_pylist():
+            for row in to_rows(regret.filter(pc.equal(regret["kind"], to_scalar("previous")))):
                 if row["n"] is not None and row["response"] in rows:
                     rows[row["response"]].append(row)
         if all(len(own) >= PEERS for own in rows.values()):

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regpipe.convert import to_arrow, to_scalar
 from regpipe.formula.design import level_names
 from regpipe.maths.arrays import Array
 from regpipe.maths.columns.frame import Frame
@@ -39,8 +40,8 @@ class Tabulator:
             levels = level_names(labels.levels)
             if len(self.frame.groups) > 1:
                 levels = [level.replace("%", "%25").replace("/", "%2F") for level in levels]
-            parts.append(pa.array([f"{name}={level}" for level in levels], pa.string()).take(labels.codes))
-        return pc.binary_join_element_wise(*parts, "/") if parts else pa.nulls(1, pa.string())
+            parts.append(to_arrow([f"{name}={level}" for level in levels], pa.string()).take(to_arrow(labels.codes)))
+        return pc.binary_join_element_wise(*parts, to_scalar("/")) if parts else pa.nulls(1, pa.string())
 
     def table(
         self, name: str, shape: tuple[int, int], columns: Mapping[str, Any], group: Array | None = None
@@ -66,14 +67,14 @@ class Tabulator:
 def _column(value: Any, type_: pa.DataType, shape: tuple[int, int, int]) -> pa.Array:
     if isinstance(value, Indexed):
         index = _flat(value.index, shape)
-        values = value.values if isinstance(value.values, pa.Array) else pa.array(value.values, type_)
-        return values.take(pa.array(index, mask=index < 0))
+        values = value.values if isinstance(value.values, pa.Array) else to_arrow(value.values, type_)
+        return values.take(to_arrow(index, mask=index < 0))
     if not isinstance(value, np.ndarray | np.generic):
-        return pa.repeat(pa.scalar(value, type_), int(np.prod(shape)))
+        return pa.repeat(to_scalar(value, type_), int(np.prod(shape)))
     values = _flat(value, shape)
     if values.dtype.kind != "f":
-        return pa.array(values, type_)
-    return pa.array(values, mask=~np.isfinite(values)).cast(type_)
+        return to_arrow(values, type_)
+    return to_arrow(values, mask=~np.isfinite(values)).cast(type_)
 
 
 def _flat(values: Array | np.generic, shape: tuple[int, int, int]) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from regpipe.convert import to_arrow
 from regpipe.data.batches import Binding, RowRange
 from regpipe.data.columns import Names, Selection
 from regpipe.data.files import File
@@ -99,9 +100,8 @@ class Scorer:
                 centre if margin is None else np.concatenate([centre, centre - margin, centre + margin])
             )
         unseen = int(np.isnan(results[0]).sum()) - (size - len(known))
-        return [pa.array(result, mask=~np.isfinite(result)) for result in results], Counts(
-            size, size - len(known), unseen
-        )
+        counts = Counts(size, size - len(known), unseen)
+        return [to_arrow(result, mask=~np.isfinite(result)) for result in results], counts
 
 
 def write_scored(scorer: Scorer, progress: Progress, file: File, target: Location) -> Counts:

@@ -1,7 +1,7 @@
 """Where to draw estimates whose scales have nothing in common. A place is a percentage, with zero at 50."""
 
 import math
-import re
+from collections.abc import Mapping
 from itertools import groupby
 
 from regpipe.report.rows import Row
@@ -10,9 +10,9 @@ _ENDS = ("conf_low", "estimate", "conf_high")
 _DECADES = 6
 
 
-def placed(terms: list[Row]) -> list[Row]:
+def placed(terms: list[Row], variable_of: Mapping[str, str]) -> list[Row]:
     """Adds `places` (low end, estimate, high end), `first` where a variable starts, and `holds_zero`."""
-    variables = [list(levels) for _, levels in groupby(terms, _variable)]
+    variables = [list(levels) for _, levels in groupby(terms, lambda term: variable_of.get(term["term"], term["term"]))]
     if has_intervals(terms):
         places = [place for levels in variables for place in _on_own_scale(levels)]
     else:
@@ -30,10 +30,6 @@ def has_intervals(terms: list[Row]) -> bool:
 
 def _holds_zero(term: Row) -> bool:
     return term["estimate"] == 0 if term["conf_low"] is None else term["conf_low"] <= 0 <= term["conf_high"]
-
-
-def _variable(term: Row) -> str:
-    return re.sub(r"\[.*]", "", term["term"], flags=re.DOTALL)
 
 
 def _on_own_scale(levels: list[Row]) -> list[list[float]]:

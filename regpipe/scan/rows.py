@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from regpipe.convert import to_arrow
 from regpipe.data.batches import Batch
 from regpipe.data.labels import to_labels
 from regpipe.data.notes import take_notes
@@ -128,7 +129,7 @@ class RowMaker:
     def _make(self, batch: Batch, trusting: bool) -> tuple[Rows, Tally]:
         columns, size = batch.columns, batch.rows
         if self.folds > 1:
-            columns = columns | {_FOLD: pa.array(_folds(batch, self.folds))}
+            columns = columns | {_FOLD: to_arrow(_folds(batch, self.folds))}
         if self.condition:
             matches = self.condition.matches(columns, size)
             if (size := matches.true_count) < batch.rows:

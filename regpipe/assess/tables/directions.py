@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from regpipe.assess.assessment import Assessment
 from regpipe.assess.findings import Departure
 from regpipe.assess.tabulator import Indexed, Tabulator
+from regpipe.convert import to_arrow, to_scalar
 from regpipe.maths.columns.frame import CONSTANT
 from regpipe.maths.regret.directions import Directions
 
@@ -36,9 +37,9 @@ def _rows(tabulator: Tabulator, departure: Departure, directions: Directions) ->
         leading = np.pad(leading, ((0, 0), (1, 0), (0, 0 if leading.shape[2] else 1)), constant_values=-1)
         leading[:, 0, 0] = CONSTANT
     groups, count, most = leading.shape
-    terms = pa.array(sigma.terms, pa.string())
-    names = [terms.take(pa.array(index, mask=index < 0)) for index in leading.reshape(-1, most or 1).T]
-    joined = pc.binary_join_element_wise(*names, ", ", null_handling="skip")
+    terms = to_arrow(sigma.terms, pa.string())
+    names = [terms.take(to_arrow(index, mask=index < 0)) for index in leading.reshape(-1, most or 1).T]
+    joined = pc.binary_join_element_wise(*names, to_scalar(", "), null_handling="skip")
     columns = {
         "kind": departure.kind,
         "direction": np.arange(count)[:, None] + (sigma.mean is None),

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from regpipe.assess.assessment import Assessment
+from regpipe.convert import to_arrow
 from regpipe.formula.design import level_names
 from regpipe.maths.arrays import Array
 
@@ -18,14 +19,14 @@ def build(assessment: Assessment) -> pa.Table | None:
     index = np.tile(np.arange(frame.group_count), len(tabulator.responses))
     types = {column.name: column.value_type for column in assessment.plan.design.columns}
     for name, labels in zip(frame.layout.by, frame.groups):
-        values = _in_own_type(labels.levels, types[name]).take(labels.codes[index])
+        values = _in_own_type(labels.levels, types[name]).take(to_arrow(labels.codes[index]))
         table = table.append_column(f"{name}_" if name in table.column_names else name, values)
     return table
 
 
 def _in_own_type(levels: Array, stored: pa.DataType) -> pa.Array:
     """Labels are widened while they are merged. Narrow them again where every file's values allow."""
-    values = pa.array(level_names(levels) if levels.dtype == object else levels)
+    values = to_arrow(level_names(levels) if levels.dtype == object else levels)
     if pa.types.is_timestamp(values.type) and pa.types.is_timestamp(stored):
         return values.cast(pa.timestamp(values.type.unit, stored.tz))
     with suppress(ValueError):
