@@ -26,7 +26,7 @@ def publish(plan: Plan, run: Run, usage: Usage) -> None:
         archive.commit(run.run_id, tables, run.fitted)
     try:
         if _refresh_latest(archive, run) == run.run_id and plan.cache:
-            plan.cache.keep_only(usage.cache_keys | {plan.preconditioner_key, manifest})
+            plan.cache.keep_only({plan.preconditioner_key, manifest}.union(*usage.cache_keys.values()))
     except Exception as error:  # the run exists, so a caller who was told of a failure would publish it twice
         log.warning("Run %s is published, but `latest` may be out of date until the next run: %s", run.run_id, error)
 

@@ -1,7 +1,7 @@
 """One pass: any reducer over a plan's files, as a dask graph that reads, caches and merges."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dask.task_spec import TaskRef
@@ -34,7 +34,8 @@ class Usage:
 
     passes: int = 0
     files_read: int = 0
-    cache_keys: frozenset[str] = frozenset()  # which the next run will look for
+    # What the next run will look for, by the kind of pass, since a refined pass supersedes the one before it.
+    cache_keys: dict[object, frozenset[str]] = field(default_factory=dict)
 
     def __add__(self, other: Usage) -> Usage:
         files_read = max(self.files_read, other.files_read)
@@ -60,7 +61,7 @@ def scan[State: Sized](plan: Plan, reducer: Reducer[State], runner: Runner) -> t
                 raise absence(str(error), plan.files) from None
             raise
     require_unchanged(plan.files if scanned.files_reread else splitter.files)
-    return scanned.slices, Usage(1, len(splitter.files) + scanned.files_reread, keys)
+    return scanned.slices, Usage(1, len(splitter.files) + scanned.files_reread, {(type(reducer), reducer.folds): keys})
 
 
 def _plan_reads(plan: Plan, reducer: Reducer[Any]) -> tuple[list[ShardRead], Splitter, frozenset[str]]:

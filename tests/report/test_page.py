@@ -83,12 +83,19 @@ def term(name, estimate, low=None, high=None):
 
 
 def test_each_variable_has_its_own_scale_and_levels_share_one():
-    terms = placed([term("x", 2e-9, 1e-9, 4e-9), term("g[T.b]", -5e5, -1e6, 2e5), term("g[T.c]", 2, 1, 3)])
+    rows = [term("x", 2e-9, 1e-9, 4e-9), term("g[T.b]", -5e5, -1e6, 2e5), term("g[T.c]", 2, 1, 3)]
+    terms = placed(rows, {"x": "x", "g[T.b]": "g", "g[T.c]": "g"})
     assert [own["places"] for own in terms] == [[62.5, 75, 100], [0, 25, 60], [50, 50, 50]]
     assert [own["holds_zero"] for own in terms] == [False, True, False]
 
 
+def test_a_terms_variable_is_not_guessed_from_its_name():
+    data = sample() | {"h": np.tile(["u", "v"], 200)}
+    fitted = run_of(data | {"a[1]": data["x"], "a[2]": data["z"]}, "y ~ `a[1]` + `a[2]` + g + g:h").fitted
+    assert fitted.design.variables(fitted.model.fitted.frame) == ["Intercept", "a[1]", "a[2]", *"gg", *["g:h"] * 3]
+
+
 def test_without_intervals_small_estimates_stay_clear_of_zero():
-    large, small, zero = (own["places"][0] for own in placed([term("a", -1000), term("b", 0.1), term("c", 0)]))
+    large, small, zero = (own["places"][0] for own in placed([term("a", -1000), term("b", 0.1), term("c", 0)], {}))
     assert (large, zero) == (0, 50)
     assert 53 < small < 60

@@ -4,15 +4,17 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import nullcontext
+from collections import Counter
+from contextlib import contextmanager, nullcontext, suppress
 
+import numpy as np
 import pandas as pd
 import pyarrow.dataset as ds
 import pytest
 from distributed import Client, LocalCluster, WorkerPlugin, get_client, worker_client
 
 import regpipe
-from tests.support import FLIGHTS, column, free_port, summary, wait_until
+from tests.support import FLIGHTS, column, free_port, tuned, wait_until, write_split
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
 
@@ -26,6 +28,15 @@ def cluster():
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     return regpipe.simulate(tmp_path_factory.mktemp("cluster") / "data", rows=1_500_000, terms=3, partitions=12)
+
+
+@pytest.fixture(scope="module")
+def labelled(tmp_path_factory):
+    random = np.random.default_rng(0)
+    x1, x2, noise = random.normal(size=(3, 24_000))
+    k, j = random.integers(20, size=(2, 24_000))
+    frame = pd.DataFrame({"y": x1 - x2 + k + noise, "x1": x1, "x2": x2, "k": k, "j": j})
+    return write_split(tmp_path_factory.mktemp("labelled"), frame, 24)
 
 
 def tasks_run(cluster):
@@ -84,24 +95,58 @@ def test_a_users_error_comes_back_whole(cluster):
         regpipe.fit(FLIGHTS, "arr_delay ~ log(dep_delay)", scheduler=cluster.scheduler_address)
 
 
-def test_a_killed_worker_loses_and_doubles_nothing(cluster, data, tmp_path):
+@contextmanager
+def losing_a_worker(cluster, folder, tasks, in_pass=1):
+    """The first worker to finish its third such task of that pass dies with the results."""
+
     class DieOnce(WorkerPlugin):
-        name, done = "die-once", 0
+        name = "die-once"
+
+        def setup(self, worker):
+            self.done = Counter()
 
         def transition(self, key, start, finish, **_):
-            self.done += finish == "memory" and "regpipe-read" in str(key)
-            if self.done == 3 and not os.path.exists(tmp_path / "died"):
-                (tmp_path / "died").touch()
-                os.kill(os.getpid(), signal.SIGKILL)
+            if finish == "memory" and start == "executing" and key[0].startswith(f"regpipe-{tasks}"):
+                (folder / key[0]).touch()  # each pass names its tasks anew
+                self.done[key[0]] += 1
+                if self.done[key[0]] == 3 and len(list(folder.glob("regpipe-*"))) == in_pass:
+                    with suppress(FileExistsError):
+                        (folder / "died").touch(exist_ok=False)
+                        os.kill(os.getpid(), signal.SIGKILL)
 
     with Client(cluster, set_as_default=False) as client:
         client.register_plugin(DieOnce())
-        fit = regpipe.fit(data, "y ~ .", scheduler=cluster.scheduler_address)
+        yield
         client.wait_for_workers(2)
         client.unregister_worker_plugin("die-once")
-    assert (tmp_path / "died").exists()
-    assert summary(fit)["n"] == 1_500_000
-    assert column(fit) == pytest.approx(column(regpipe.fit(data, "y ~ .")), rel=1e-12)
+    assert (folder / "died").exists()
+
+
+@pytest.mark.parametrize(
+    ("in_pass", "job"),
+    [
+        pytest.param(1, {"formula": "y ~ ."}, id="fitting"),
+        pytest.param(1, {"formula": "y ~ .", "estimator": "ridge", "by": "k"}, id="folds"),
+        pytest.param(2, {"formula": "y ~ x1 + I(x1 + x2 / 100000)"}, id="refining"),
+        pytest.param(2, {"formula": "y ~ .", "vcov": "hc1"}, id="robust"),
+        pytest.param(2, {"formula": "y ~ x1 + x2 | k", "cluster": "j"}, id="clustered"),
+    ],
+)
+def test_a_killed_worker_loses_and_doubles_nothing(cluster, labelled, tmp_path, in_pass, job):
+    with losing_a_worker(cluster, tmp_path, "read", in_pass):
+        fit = tuned(smallest_split=1)(labelled, scheduler=cluster.scheduler_address, out=tmp_path / "out", **job)
+    local = regpipe.fit(labelled, **job)
+    assert (sum(fit.summary["n"].to_pylist()), fit.summary["passes"][0].as_py()) == (24_000, in_pass)
+    frames = [own.coefficients.to_pandas().iloc[:, 2:] for own in (fit, local)]
+    pd.testing.assert_frame_equal(*frames, rtol=1e-8)
+
+
+def test_a_worker_killed_while_scoring(cluster, data, tmp_path):
+    fit = regpipe.fit(data, "y ~ .")
+    with losing_a_worker(cluster, tmp_path, "_score"):
+        assert fit.predict(data, tmp_path / "scored", scheduler=cluster.scheduler_address).rows == 1_500_000
+    scored = ds.dataset(tmp_path / "scored").to_table().sort_by("y")
+    assert scored["prediction"] == fit.predict(data).sort_by("y")["prediction"]
 
 
 def test_an_unreachable_scheduler(monkeypatch):

@@ -1,3 +1,6 @@
+import pickle
+import shutil
+
 import duckdb
 import numpy as np
 import polars as pl
@@ -38,6 +41,26 @@ def test_every_table_keeps_its_schema_and_has_no_nan(history):
             assert getattr(loaded, name) == table
         np.testing.assert_array_equal(loaded.second_moment, fit.second_moment)
         assert str(loaded) == str(fit)
+
+
+def test_a_fit_pickles_and_then_needs_no_files(history, tmp_path):
+    out, fits = history
+    copy = shutil.copytree(out, tmp_path / "out")
+    unread = [regpipe.fit(FLIGHTS, **options) for options in reversed(VARIETY)]
+    pickles = pickle.dumps([unread, [regpipe.load(copy, fit.run_id) for fit in fits]])
+    shutil.rmtree(copy)
+    for originals, copies in zip([unread, fits], pickle.loads(pickles)):
+        for fit, thawed in zip(originals, copies, strict=True):
+            assert [getattr(thawed, name) for name in SCHEMAS] == [getattr(fit, name) for name in SCHEMAS]
+            assert str(thawed) == str(fit)
+            assert thawed.predict(FLIGHTS / "month=03") == fit.predict(FLIGHTS / "month=03")
+
+
+def test_a_misspelt_table_is_an_error(history):
+    fit = history[1][0]
+    assert "coefficients" in dir(fit)
+    with pytest.raises(AttributeError, match="no attribute 'coeficients'"):
+        _ = fit.coeficients
 
 
 def test_duckdb_and_polars_read_the_history_and_latest(history):
