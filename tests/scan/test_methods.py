@@ -42,7 +42,7 @@ def assert_right(fit, job, panel):
     model = smf.wls(formula, rows, weights=rows.w if "weights" in job else 1.0)
     errors = {"cov_type": "HC1"} if "vcov" in job else {}
     errors |= {"cov_type": "cluster", "cov_kwds": {"groups": rows.firm}} if "cluster" in job else {}
-    expected = model.fit(method="qr", **errors)
+    expected = model.fit(**errors)
     assert column(fit)["x"] == pytest.approx(expected.params["x"], rel=1e-8)  # with `by`, of the last group
     assert column(fit, "std_error")["x"] == pytest.approx(expected.bse["x"], rel=1e-6)
     assert sum(fit.summary["n"].to_pylist()) == len(panel)
