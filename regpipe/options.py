@@ -115,8 +115,8 @@ class Job(Options, frozen=True, kw_only=True):
     def features(self) -> set[str]:
         """For `require_compatible`: the options that are set, and what follows from them."""
         given = {name for name in self.__struct_fields__ if getattr(self, name) not in (None, "", [])}
-        implied = {"standard errors": self.vcov or self.cluster, self.vcov: self.vcov, "cv": self.cross_validates}
-        return given | {name for name, holds in implied.items() if name and holds}
+        implied = {"standard errors": self.vcov or self.cluster, "cv": self.cross_validates}
+        return given | {name for name, holds in implied.items() if holds}
 
     @property
     def model_options(self) -> dict[str, Any]:
@@ -132,7 +132,7 @@ class Job(Options, frozen=True, kw_only=True):
         return int(match[1]) * (7 if match[2][0] in "wW" else 1)
 
     def check(self) -> None:
-        require_compatible(self.estimator, self.features)
+        require_compatible(self.estimator, self.features, self.vcov)
         rules = [
             (len(self.cluster or ()) > 2, "`cluster` takes one or two columns."),
             (len(set(self.cluster or ())) < len(self.cluster or ()), "`cluster` names a column twice."),

@@ -48,7 +48,7 @@ def fit(data: Any, formula: str, **options: Any) -> Fit:
 def run_job(
     job: Job, stage: Stage = lambda function: function, source: Source | None = None, tuning: Tuning = DEFAULT_TUNING
 ) -> Fit:
-    """Start again if a file changes under the scan."""
+    """Plan, scan and solve, assess and publish; and start again if a file changes under the scan."""
     for _ in range(ATTEMPTS - 1):
         try:
             return _run_stages(job, stage, source, tuning)

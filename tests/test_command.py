@@ -102,7 +102,8 @@ def test_bad_input_gets_one_message_and_touches_nothing(folder, arguments, messa
         ({"timezone": "Mars/Olympus"}, "no time zone"),
         ({"threads": 0}, "`threads` cannot be"),
         ({"formula": "arr_delay ~ hour | dest", "estimator": "lasso"}, "cv cannot"),
-        ({"formula": "arr_delay ~ hour | dest", "estimator": "orthogonal"}, "absorbed effects would change"),
+        ({"as_of": "0001-01-01", "timezone": "Asia/Tokyo"}, "`as_of` is"),
+        ({"formula": "arr_delay ~ hour | dest", "estimator": "orthogonal"}, "does not take absorbed effects"),
     ],
 )
 def test_options_that_make_no_sense(options, message):

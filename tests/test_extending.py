@@ -20,7 +20,7 @@ from tests.support import column, write_split
 class HC3(HC1):
     def __init__(self, equations, clusters, combinations):
         super().__init__(equations, clusters, combinations)
-        self.orthonormal = as_function(equations, equations.by_position(equations.orthonormal.mT))
+        self.orthonormal = as_function(equations, equations.padded(equations.orthonormal.mT))
 
     def weigh(self, rows, score):
         leverage = (self.orthonormal(rows) ** 2).sum(axis=0) * (1 if rows.weights is None else rows.weights)
@@ -36,6 +36,13 @@ def test_a_kind_of_covariance(tmp_path, panel, monkeypatch, formula):
     fit = regpipe.fit(write_split(tmp_path, panel, 3), formula, vcov="hc1", weights="w")
     expected = smf.wls(formula, panel, weights=panel.w).fit(cov_type="HC3").bse
     assert sorted(column(fit, "std_error").values()) == pytest.approx(sorted(expected), rel=1e-6)
+
+
+def test_a_new_kind_is_refused_with_what_it_does_not_take(monkeypatch):
+    monkeypatch.setitem(catalogue.COVARIANCES, "hc3", catalogue.CovarianceKind("hc3:HC3", "robust (HC3) errors"))
+    for feature in ("cluster", "absorbed effects"):
+        with pytest.raises(regpipe.JobError, match="`vcov` hc3"):
+            catalogue.require_compatible("ols", {feature}, "hc3")
 
 
 class Largest(Reducer):

@@ -38,9 +38,9 @@ def test_the_choices_of_the_other_commands():
 
 def test_other_text_keeps_its_case():
     assert Job.parse({"data": "a", "formula": "y ~ X", "weights": "OLS"}).weights == "OLS"
-    message = refusal(TABLE, "y ~ X", vcov="HC3")
-    assert "cannot be 'HC3'" in message
-    assert "Choose from 'iid', 'hc1'." in message
+    message = refusal(TABLE, "y ~ X", vcov="HC9")
+    assert "cannot be 'HC9'" in message
+    assert "Choose from 'iid', 'hc1'" in message
 
 
 def test_a_job_file_with_an_empty_path_and_a_quoted_number(tmp_path):

@@ -14,8 +14,8 @@ from regpipe.maths.statistic import Statistic
 
 def negligible_loss(equations: NormalEquations, summing_noise: Array) -> Array:
     """For each response, a mean squared error that rounding alone can give: in the inputs, β and the sums."""
-    inputs = equations.factorisation.floor[0, equations.responses]
-    coefficients = (ROUNDOFF * equations.sizes[0, equations.responses]) ** 2
+    inputs = equations.factorisation.floor[0, equations.response_rows]
+    coefficients = (ROUNDOFF * equations.sizes[0, equations.response_rows]) ** 2
     return 100 * (inputs + coefficients) / equations.n[0] + summing_noise + 1e-300
 
 

@@ -73,7 +73,7 @@ class Narrator:
         blend = (gram + whole * (1e-6 * gram[CONSTANT, CONSTANT] / whole[CONSTANT, CONSTANT]))[frame.terms, frame.terms]
         shrink = ratio(1, np.sqrt(diagonal(blend)), 0)
         inverse = np.linalg.pinv(blend * outer(shrink, shrink), 1e-13, hermitian=True) * outer(shrink, shrink)
-        to_users = self.coordinates.matrix[0, frame.terms, frame.terms]
+        to_users = self.coordinates.z_in_x[0, frame.terms, frame.terms]
         step = to_users @ inverse @ (gram @ residual)[frame.terms]
         scores = ratio(step**2, np.vecdot(to_users @ inverse, to_users), 0)
         if frame.layout.intercept:
@@ -82,7 +82,7 @@ class Narrator:
                 response, side = self.names[frame.responses][at[1]], "higher" if mean_error > 0 else "lower"
                 return f"{response} is {abs(mean_error):.3g} {side} than predicted (Intercept)"
         term = int(scores.argmax())
-        name, model = self.names[frame.terms][term], -(self.coordinates.matrix[0] @ residual)[frame.terms][term]
+        name, model = self.names[frame.terms][term], -(self.coordinates.z_in_x[0] @ residual)[frame.terms][term]
         return f"the coefficient of {name} is {model + step[term]:.3g} here, against {model:.3g}"
 
     @cached_property

@@ -41,7 +41,8 @@ def partition_findings(plan: Plan, problem: Problem, estimate: Estimate) -> list
     n, dropped = np.array([own.n for own in statistics]), np.array([own.tally.dropped for own in statistics])
     if len(statistics) < 2:
         few = f"Its {ranges[0].count:,} partitions have too few rows to hold any out."
-        why = "There is only one partition." if ranges[0].count == 1 else few
+        one = "There is only one partition." if len(plan.partitions) == 1 else "Only one partition has rows."
+        why = one if ranges[0].count == 1 else few
         return [
             not_computed("held_out", why, **_range_columns(ranges), n=n[0], n_dropped=dropped[0]),
             not_computed("break", why),
@@ -49,7 +50,7 @@ def partition_findings(plan: Plan, problem: Problem, estimate: Estimate) -> list
 
     frame, coordinates = equations.frame, _central_coordinates(equations, statistics)
     whole = Fits(np.empty(0), equations.rss, equations.rank[:, None])
-    rounding = negligible_loss(equations, equations.factorisation.noise[0, equations.responses] / equations.n[0])
+    rounding = negligible_loss(equations, equations.factorisation.noise[0, equations.response_rows] / equations.n[0])
     stack = np.empty((len(statistics), frame.size, frame.size))
 
     def fill(chunk: slice) -> None:

@@ -70,7 +70,7 @@ def previous_finding(plan: Plan, archive: Archive, problem: Problem) -> tuple[Fi
     finding = Finding("previous", columns | covered)
     if not np.isfinite(trial.comparison.regret).all():
         return finding, None
-    difference = (trial.coordinates.matrix @ (trial.residual - trial.best_residual))[:, frame.terms]
+    difference = (trial.coordinates.z_in_x @ (trial.residual - trial.best_residual))[:, frame.terms]
     sigma = SecondMoment.of(names[frame.terms], frame, trial.coordinates.moments(trial.new), np.array([added.n]))
     return finding, Departure("previous", sigma, difference)
 
@@ -101,7 +101,7 @@ def _try_out(old: Linear, added: Statistic, problem: Problem) -> _Trial:
     overall = about(problem.statistic)
     coordinates = about(added) if added.n else overall
     counted = np.ones(frame.size)  # what is left of an aliased number is rounding, which must explain nothing
-    counted[frame.plain] = equations.by_position(~equations.aliased[:, :, None])[0, equations.frame.plain, 0]
+    counted[frame.plain] = equations.padded(~equations.aliased[:, :, None])[0, equations.frame.plain, 0]
     counted[frame.responses] = 1
 
     def gram(own: Coordinates, statistic: Statistic) -> Array:
@@ -109,7 +109,7 @@ def _try_out(old: Linear, added: Statistic, problem: Problem) -> _Trial:
 
     new, residual, freed = gram(coordinates, added), coordinates.residual(old.coefficients_in(frame)), 0
     if len(unseen := np.flatnonzero(frame.positions_in(replace(old.frame, references={})) < 0)):
-        centred = coordinates.inverse[0][:, unseen] @ coordinates.matrix[0][np.ix_(unseen, unseen)]  # the same span
+        centred = coordinates.x_in_z[0][:, unseen] @ coordinates.z_in_x[0][np.ix_(unseen, unseen)]  # the same span
         moved, freed = with_free_directions(new[0], residual[0], centred)
         residual = moved[None]
     rounding = negligible_loss(equations, SUM_NOISE * ratio(diagonal(new)[0] @ residual[0] ** 2, m, 0))

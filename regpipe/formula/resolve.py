@@ -120,4 +120,4 @@ def _check(design: Design, job: Job, responses: list[Term], terms: list[Term], s
             raise DataError(
                 f"The column {column.name!r} is text in {column.seen_in}, where a number is needed. Convert it."
             )
-    require_compatible(job.estimator, job.features | design.features)
+    require_compatible(job.estimator, job.features | design.features, job.vcov)

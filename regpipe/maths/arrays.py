@@ -10,6 +10,7 @@ type Array = NDArray[Any]
 ROUNDOFF = 2.0**-53
 # What stands for no error at all: a little above what a preconditioner's arithmetic leaves.
 NO_ROUNDOFF = 2.0**-66
+SMALLEST = 1e-120  # size of a column whose squares keep all their digits
 
 
 def ratio(numerator: ArrayLike, denominator: ArrayLike, otherwise: float = np.nan) -> Array:

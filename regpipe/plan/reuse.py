@@ -23,13 +23,13 @@ class Unread:
 
 @dataclass(frozen=True)
 class Reuse:
-    scan_id: bytes
+    pass_id: bytes
     cached: set[str]
     previous: Previous | None
 
     def key(self, shard: Shard, part: slice = slice(None)) -> str:
         cuts = "".join([file.cut for file in shard.files[part]])
-        return f"{digest(self.scan_id, b''.join(shard.digests[part]).hex(), cuts).hex()}.sums"
+        return f"{digest(self.pass_id, b''.join(shard.digests[part]).hex(), cuts).hex()}.sums"
 
     def divide(self, shard: Shard) -> list[Cached | Unread]:
         """Added files stay apart from old ones, because the `previous` regret needs their statistics alone."""

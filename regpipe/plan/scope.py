@@ -41,6 +41,7 @@ def period_of(job: Job, now: datetime) -> Period:
     try:
         as_of = datetime.fromisoformat(job.as_of.strip()) if job.as_of else now
         as_of = (as_of.astimezone(zone) if as_of.tzinfo else as_of.replace(tzinfo=zone)).replace(microsecond=0)
+        as_of.astimezone(UTC)  # which overflows on the calendar's first and last day
         if not job.window:
             return Period(as_of)
         end = datetime.combine(as_of.date(), time(), zone)

@@ -1,6 +1,7 @@
 """Shards: runs of files whose statistics are cached together.
 
-Their boundaries depend only on paths and sizes, so a new file moves none, and a refit cuts as a fresh fit would.
+Their boundaries depend only on paths and sizes, so a refit cuts as a fresh fit would. New files seldom move one: only
+when the data has doubled do shards join.
 """
 
 import hashlib

@@ -65,11 +65,15 @@ class RowMaker:
     @cached_property
     def _finely_read(self) -> set[str]:
         summed = {name for numeric in self.design.numerics for name in numeric.summed_columns()}
-        return set(self._names[0]) if self.exact else summed
+        return set(self._number_columns) if self.exact else summed
 
     @cached_property
-    def _names(self) -> tuple[list[str], list[str]]:
-        return self.design.number_columns, self.design.label_columns
+    def _number_columns(self) -> list[str]:
+        return self.design.number_columns
+
+    @cached_property
+    def _label_columns(self) -> list[str]:
+        return self.design.label_columns
 
     @cached_property
     def _passes_values_on(self) -> bool:
@@ -82,7 +86,7 @@ class RowMaker:
         return [rows.take(np.flatnonzero(fold == index)) for index in range(self.folds)]
 
     def gives_views_of(self, batch: Batch) -> bool:
-        plain = self._passes_values_on and not (self.condition or self._names[1]) and self.folds == 1
+        plain = self._passes_values_on and not (self.condition or self._label_columns) and self.folds == 1
         return plain and all(type(array) is pa.DoubleArray and not array.null_count for array in batch.columns.values())
 
     def __call__(self, batch: Batch, trusting: bool = False) -> tuple[Rows, Tally]:
@@ -99,31 +103,33 @@ class RowMaker:
             raise DataError(f"In {batch.ranges[0].file}, {problem}") from None
 
     def values(self, columns: dict[str, pa.Array], size: int, trusting: bool = False) -> Values:
-        numbers = {name: to_numbers(columns[name]) for name in self._names[0]}
-        labels = {n: self.design.labels_of(columns[n]) for n in self._names[1] if n not in self.unused_labels}
-        unlabelled = {name: own.codes < 0 for name, own in labels.items() if size and own.codes.min() < 0}
+        numbers = {name: to_numbers(columns[name]) for name in self._number_columns}
+        labelled = [name for name in self._label_columns if name not in self.unused_labels]
+        labels = {name: self.design.labels_of(columns[name]) for name in labelled}
         nulls = {name: nulls_of(columns[name]) for name in (*numbers, *self.unused_labels)}
-        missing = {name: mask for name, mask in nulls.items() if mask is not None} | unlabelled
-        searched = numbers if missing or not trusting else {}
-        suspect = {name for name, values in searched.items() if not is_safe_to_square(values)}
-        missing |= {name: np.isnan(numbers[name]) | missing.get(name, False) for name in searched if name in suspect}
-        missing = {name: missing[name] for name in columns if name in missing}
-        fine = [
-            name for name in self._finely_read if may_have_remainders(value_type(columns[name].type), numbers[name])
-        ]
-        return Values(size, numbers, labels, missing, suspect, {n: remainders(columns[n], numbers[n]) for n in fine})
+        nulls |= {name: own.codes < 0 for name, own in labels.items() if size and own.codes.min() < 0}
+        # A NaN in a row that is dropped for a null would never reach the sums, and yet it must be counted.
+        searching = not trusting or any(mask is not None for mask in nulls.values())
+        suspect = {name for name, values in numbers.items() if searching and not is_safe_to_square(values)}
+        for name in suspect:
+            nan, null = np.isnan(numbers[name]), nulls[name]
+            nulls[name] = nan if null is None else nan | null
+        missing = {name: mask for name in columns if (mask := nulls.get(name)) is not None}
+        rounded = [n for n in self._finely_read if may_have_remainders(value_type(columns[n].type), numbers[n])]
+        lacked = {name: remainders(columns[name], numbers[name]) for name in rounded}
+        return Values(size, numbers, labels, missing, suspect, lacked)
 
     def rows(self, values: Values) -> Rows:
         numerics, weights = self.design.numerics, self.design.weights
         columns = [numeric.evaluate(values.numbers, values.remainders) for numeric in numerics]
         columns = [column if column.ndim else np.full(values.size, column) for column in columns]
-        fine = {
+        lacked = {
             index: values.remainders[numeric.text]
             for index, numeric in enumerate(numerics if self.exact else ())
             if numeric.operation == "column" and numeric.text in values.remainders
         }
         return Rows(
-            values.size, columns, values.labels, values.numbers[weights] if weights else None, fine, self.compiled
+            values.size, columns, values.labels, values.numbers[weights] if weights else None, lacked, self.compiled
         )
 
     def _make(self, batch: Batch, trusting: bool) -> tuple[Rows, Tally]:
@@ -133,7 +139,7 @@ class RowMaker:
         if self.condition:
             matches = self.condition.matches(columns, size)
             if (size := matches.true_count) < batch.rows:
-                wanted = {*self._names[0], *self._names[1], _FOLD}
+                wanted = {*self._number_columns, *self._label_columns, _FOLD}
                 used = [name for name in columns if name in wanted]
                 kept = pa.record_batch([_filterable(columns[name]) for name in used], used).filter(matches)
                 columns = dict(zip(used, kept.columns))
@@ -185,7 +191,9 @@ class RowMaker:
         layout = self.design.layout
         responses = zip(self.design.responses, rows.columns[layout.response_columns])
         types = {
-            name: value_type(columns[name].type) for name in self._names[0] if type(columns[name]) is not pa.DoubleArray
+            name: value_type(columns[name].type)
+            for name in self._number_columns
+            if type(columns[name]) is not pa.DoubleArray
         }
         return {
             "ranges": {name: (float(own.min()), float(own.max())) for name, own in responses},

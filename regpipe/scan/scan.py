@@ -48,10 +48,10 @@ def scan[State: Sized](plan: Plan, reducer: Reducer[State], runner: Runner) -> t
         plan.cache.put(plan.preconditioner_key, reducer.preconditioner)  # the next run needs it to use these states
     reads, splitter, keys = _plan_reads(plan, reducer)
     size = sum(file.size for file in splitter.files)
-    reduce = BatchReducer(reducer, _row_maker(plan, reducer, size), _batch_rows(plan, reducer))
+    batches = BatchReducer(reducer, _row_maker(plan, reducer, size), _batch_rows(plan, reducer))
     with tracking(reducer.name, size) as progress:
         graph = Graph()
-        scanner = graph.share(Scanner(reduce, plan.selection, plan.cache, plan.tuning, runner.threads, progress))
+        scanner = graph.share(Scanner(batches, plan.selection, plan.cache, plan.tuning, runner.threads, progress))
         result = graph.reduce(join, list(_add_tasks(graph, scanner, reads, splitter.target)))
         try:
             scanned = runner.compute(graph, result.key, progress)
@@ -71,18 +71,18 @@ def _plan_reads(plan: Plan, reducer: Reducer[Any]) -> tuple[list[ShardRead], Spl
         shards, cache, previous = [Shard(0, plan.files, [])], None, None
     elif previous and not plan.design.layout.pooled:
         previous = replace(previous, added=frozenset())  # such a model has no `previous` regret to feed
-    pass_id = digest(plan.scan_id, reducer.folds, codec.encode(reducer.key))
+    pass_id = digest(plan.scan_id, type(reducer).__name__, reducer.folds, codec.encode(reducer.key))
     reuse = Reuse(pass_id, cache.keys() if cache else set(), previous)
     divided = [reuse.divide(shard) for shard in shards]
     unread = [file for parts in divided for part in parts if isinstance(part, Unread) for file in part.files]
     splitter, reads = Splitter(unread, plan.tuning.smallest_split), []
     keys = [reuse.key(shard) if cache else None for shard in shards]
-    for shard, parts, key in zip(shards, divided, keys):
-        sources: list[Split | Cached] = []
-        for part in parts:
-            sources += [part] if isinstance(part, Cached) else splitter.splits(part.files, part.added)
-        is_cached = isinstance(parts[0], Cached) and parts[0].key == key
-        reads.append(ShardRead(shard.partition, sources, None if is_cached else key))
+    for shard, own, key in zip(shards, divided, keys):
+        parts: list[Split | Cached] = []
+        for part in own:
+            parts += [part] if isinstance(part, Cached) else splitter.splits(part.files, part.added)
+        is_cached = isinstance(own[0], Cached) and own[0].key == key
+        reads.append(ShardRead(shard.partition, parts, None if is_cached else key))
     return reads, splitter, frozenset(filter(None, keys))
 
 
@@ -90,19 +90,19 @@ def _add_tasks(graph: Graph, scanner: TaskRef, shards: list[ShardRead], target: 
     """A large shard gets a task for each split, and small ones share a task."""
 
     def reading(own: list[ShardRead]) -> TaskRef:
-        size = sum(source.size for shard in own for source in shard.sources if isinstance(source, Split))
+        size = sum(part.size for shard in own for part in shard.parts if isinstance(part, Split))
         return graph.add(Scanner.read, scanner, own, reads=size)
 
     small: list[ShardRead] = []
     load = 0.0
     for shard in shards:
-        cost = sum(source.cost for source in shard.sources if isinstance(source, Split))
-        large = cost > target and len(shard.sources) > 1
+        cost = sum(part.cost for part in shard.parts if isinstance(part, Split))
+        large = cost > target and len(shard.parts) > 1
         if small and (large or load + cost > target or len(small) >= _SHARDS_A_TASK):
             yield reading(small)
             small, load = [], 0.0
         if large:
-            whole = graph.reduce(join, [reading([ShardRead(shard.partition, [source])]) for source in shard.sources])
+            whole = graph.reduce(join, [reading([ShardRead(shard.partition, [part])]) for part in shard.parts])
             yield graph.add(Scanner.store, scanner, shard.key, whole) if shard.key else whole
         else:
             small.append(shard)

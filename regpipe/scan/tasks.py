@@ -25,7 +25,7 @@ class ShardRead:
     """Where the states of a shard's files come from, and the key to cache them under, if they are not cached yet."""
 
     partition: int
-    sources: list[Split | Cached]
+    parts: list[Split | Cached]
     key: str | None = None
 
 
@@ -40,7 +40,7 @@ class Scanned[State: Sized]:
 class Scanner[State: Sized]:
     """All that a task needs to know of its pass."""
 
-    reduce: BatchReducer[State]
+    batch_reducer: BatchReducer[State]
     selection: Selection
     cache: StatisticsCache | None
     tuning: Tuning
@@ -51,7 +51,7 @@ class Scanner[State: Sized]:
         """Some shards, or a part of one."""
         found = []
         for shard in shards:
-            scanned = join(*(self._gather(shard.partition, source) for source in shard.sources))
+            scanned = join(*(self._gather(shard.partition, part) for part in shard.parts))
             found.append(self.store(shard.key, scanned) if shard.key else scanned)
         return join(*found)
 
@@ -60,29 +60,28 @@ class Scanner[State: Sized]:
         self.cache.put(key, list(scanned.slices.pooled(attrgetter("fold")).values()))
         return scanned
 
-    def _gather(self, partition: int, source: Split | Cached) -> Scanned[State]:
-        reducer = self.reduce.reducer
-        if isinstance(source, Split):
-            folds, rows = self._scan(source)
+    def _gather(self, partition: int, part: Split | Cached) -> Scanned[State]:
+        reducer = self.batch_reducer.reducer
+        if isinstance(part, Split):
+            folds, rows = self._scan(part)
         else:
             assert self.cache
-            self.progress.advance(0, 0)
-            stored_as: Any = GenericAlias(list, type(reducer.empty()))
-            folds, rows = self.cache.get(source.key, stored_as) or [], 0
+            self.progress.advance(0, 0)  # which raises if the pass has been stopped
+            stored_as: Any = GenericAlias(list, type(reducer.empty()))  # list[State], for msgspec
+            folds, rows = self.cache.get(part.key, stored_as) or [], 0
             if not folds:
-                reread = self._gather(partition, Split([RowGroups(file, 0) for file in source.files], source.added))
-                return self.store(source.key, replace(reread, files_reread=len(source.files)))
-        states = {Label(partition, fold, source.added): state for fold, state in enumerate(folds)}
+                reread = self._gather(partition, Split([RowGroups(file, 0) for file in part.files], part.added))
+                return self.store(part.key, replace(reread, files_reread=len(part.files)))
+        states = {Label(partition, fold, part.added): state for fold, state in enumerate(folds)}
         return Scanned(Slices(states, reducer.merge, 2 * self.tuning.partition_bytes), rows)
 
     def _scan(self, split: Split) -> tuple[list[State], int]:
         """The state of each fold, and how many rows were read."""
-        reduce, reducer, parallel = self.reduce, self.reduce.reducer, split.oversized and self.threads > 1
-        reader = Reader(
-            self.selection, reduce.maker.condition, reduce.batch_rows, self.progress.advance, parallel, self.tuning
-        )
+        reducer, parallel = self.batch_reducer.reducer, split.oversized and self.threads > 1
+        condition, batch_rows = self.batch_reducer.maker.condition, self.batch_reducer.batch_rows
+        reader = Reader(self.selection, condition, batch_rows, self.progress.advance, parallel, self.tuning)
         batches = reader.batches(split.row_groups)
-        folds = reduce(_read_ahead(batches) if parallel else batches)
+        folds = self.batch_reducer(_read_ahead(batches) if parallel else batches)
         if reader.rows_skipped:
             skipped = reducer.summarise(Rows(0, [], {}), Tally(filtered=reader.rows_skipped))
             folds[0] = reducer.merge([folds[0], skipped])

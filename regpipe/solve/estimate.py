@@ -9,15 +9,16 @@ from regpipe.maths.estimators.penalised import Path
 from regpipe.maths.inference.covariance import Covariance
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Estimate:
     coefficients: Array  # groups × positions × responses
     rss: Array  # groups × responses
-    aliased: Array | bool = False  # groups × terms
+    aliased: Array | bool  # groups × terms: those that have no estimate
+    # The same estimator on other rows, for the held-out regret. None means that it is least squares.
+    refit: Callable[[Moments], Array] | None
     covariance: Covariance | None = None
     tests: dict[str, Array] = field(default_factory=dict)  # columns of `coefficients`: groups × terms × responses
     goodness: dict[str, Array] = field(default_factory=dict)  # columns of `summary`: groups × responses
-    refit: Callable[[Moments], Array] | None = None  # the same estimator on other rows, unless it is least squares
     estimator_regret: Array | None = None
     bound: Array | None = None
     penalty: Array | None = None

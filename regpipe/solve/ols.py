@@ -26,6 +26,13 @@ def ols(plan: Plan, problem: Problem) -> Passes[Estimate]:
         terms = plan.design.term_names(equations.frame)
         refusals = {int(g): _TOO_QUIET.format(terms[quiet[g].argmax()]) for g in np.flatnonzero(quiet.any(axis=1))}
     coefficients = equations.least_squares()
-    tests = coefficient_tests(equations, coefficients[:, equations.frame.terms], variances, covariance.freedom)
-    fit = goodness(equations, covariance)
-    return Estimate(coefficients, equations.rss, equations.aliased, covariance, tests, fit, refusals=refusals)
+    return Estimate(
+        coefficients=coefficients,
+        rss=equations.rss,
+        aliased=equations.aliased,
+        refit=None,
+        covariance=covariance,
+        tests=coefficient_tests(equations, coefficients[:, equations.frame.terms], variances, covariance.freedom),
+        goodness=goodness(equations, covariance),
+        refusals=refusals,
+    )

@@ -34,8 +34,9 @@ def penalised(plan: Plan, problem: Problem) -> Passes[Estimate]:
         )
     excess = equations.excess_rss(coefficients)
     return Estimate(
-        coefficients,
-        equations.rss + excess,
+        coefficients=coefficients,
+        rss=equations.rss + excess,
+        aliased=False,
         refit=lambda moments: Penalised(equations.frame, moments, job.lasso_share).solve(penalty),
         estimator_regret=ratio(np.maximum(excess, 0), equations.n[:, None]),
         penalty=penalty,

@@ -6,7 +6,7 @@ import numpy as np
 
 from regpipe.errors import DataError
 from regpipe.formula.design import Design
-from regpipe.maths.arrays import ROUNDOFF
+from regpipe.maths.arrays import ROUNDOFF, SMALLEST
 from regpipe.maths.columns.frame import Frame
 from regpipe.maths.equations import assemble
 from regpipe.maths.equations.coordinates import wide_frame
@@ -22,8 +22,6 @@ from regpipe.plan.plan import Plan
 from regpipe.solve.products import Products
 
 MAX_REFINEMENTS = 6
-
-_SMALLEST = 1e-120
 
 
 @dataclass(frozen=True)
@@ -63,8 +61,8 @@ def _attempt(plan: Plan, preconditioner: Preconditioner | None) -> Passes[Proble
     statistic = slices.total
     _require_rows(plan, statistic)
     design.require_within_limit(statistic)
-    _require_squares(design, statistic)
     frame = design.frame(statistic)
+    _require_squares(design, wide_frame(frame, preconditioner), statistic)
     if preconditioner and preconditioner is plan.preconditioner:
         return Problem(reducer, slices, _inherit(design, frame, statistic, preconditioner))
     return Problem(reducer, slices, _factorise(design, frame, statistic, preconditioner))
@@ -87,11 +85,17 @@ def _factorise(design: Design, frame: Frame, statistic: Statistic, preconditione
     return Digits(normal_equations(frame, statistic, preconditioner, precision, design.references))
 
 
-def _require_squares(design: Design, statistic: Statistic) -> None:
-    table, plain = statistic.table(design.layout.by), slice(design.layout.plain)
-    means, spreads = np.abs(table.means()[:, plain]), np.sqrt(table.squares()[:, plain])
-    for column in np.flatnonzero(((means > 0) & (np.maximum(means, spreads) < _SMALLEST)).any(axis=0)):
-        raise DataError(f"{design.numerics[column].text} is under {_SMALLEST:g}, too small to square. Rescale it.")
+def _require_squares(design: Design, wide: Frame, statistic: Statistic) -> None:
+    by, plain = design.layout.by, design.layout.plain
+    tiny = np.flatnonzero(statistic.table(by).underflows()[:, :plain].any(axis=0)).tolist()
+    for block, _ in wide.categorical:
+        if block.column is not None:
+            table = statistic.table(by + block.factors)
+            has_column = wide.positions(block, table.keys_of(block.factors)) >= 0
+            if table.underflows()[has_column, table.grouping.columns.index(block.column)].any():
+                tiny.append(block.column - (wide.layout.plain - plain))  # as numbered without the residuals
+    if tiny:
+        raise DataError(f"{design.numerics[tiny[0]].text} is under {SMALLEST:g}, too small to square. Rescale it.")
 
 
 def _require_rows(plan: Plan, statistic: Statistic) -> None:

@@ -1,6 +1,5 @@
-"""The pass that every fit starts with: Σ w·zzᵀ, z being the constant, the terms and the responses."""
+"""The pass that every fit starts with: Σ w·xxᵀ, x being the constant, the terms and the responses."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from regpipe.formula.design import Design
@@ -12,7 +11,7 @@ from regpipe.maths.statistic import Statistic, Tally, gram_groupings, merge, sum
 
 @dataclass
 class Products(Reducer[Statistic]):
-    """With a preconditioner, it refines an earlier pass: z also has the residuals of the columns that cancelled."""
+    """With a preconditioner, it refines an earlier pass: x also has the residuals of the columns that cancelled."""
 
     design: Design
     preconditioner: Preconditioner | None = None
@@ -22,7 +21,7 @@ class Products(Reducer[Statistic]):
         residuals = self.preconditioner.count if self.preconditioner else 0
         self.name, self.copies = ("Refining", 1) if residuals else ("Scanning", 0)
         self.groupings = gram_groupings(self.design.layout.widened(residuals))
-        self.key = "products", self.preconditioner
+        self.key = (self.preconditioner,)
 
     def empty(self) -> Statistic:
         return Statistic()
@@ -32,9 +31,7 @@ class Products(Reducer[Statistic]):
         self.design.require_within_limit(statistic)  # so that an id with a million levels is refused at once
         return statistic
 
-    @staticmethod
-    def merge(states: Sequence[Statistic]) -> Statistic:
-        return merge(states)
+    merge = staticmethod(merge)
 
     def is_finite(self, state: Statistic) -> bool:
         return state.is_finite

@@ -46,8 +46,9 @@ def shortcut(plan: Plan, problem: Problem) -> Estimate:
             f"{observed[group, i, j]:.3g}. Use ols."
         )
     return Estimate(
-        coefficients,
-        equations.rss + excess,
+        coefficients=coefficients,
+        rss=equations.rss + excess,
+        aliased=False,
         refit=refit,
         estimator_regret=ratio(np.maximum(excess, 0), equations.n[:, None]),
         bound=np.full_like(bound, np.nan) if plan.job.weights or plan.job.by else bound,

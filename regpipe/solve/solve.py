@@ -42,7 +42,6 @@ def solver_of(plan: Plan) -> Passes[Solution]:
 
 
 def _short_of_digits(plan: Plan, problem: Problem) -> dict[int, str]:
-    """Only least squares depends on the last digits of nearly collinear terms."""
     digits, equations = problem.digits, problem.equations
     collinear = (
         "{} is so nearly a combination of the terms before it that float64 cannot give six digits of the estimates. "
@@ -52,7 +51,7 @@ def _short_of_digits(plan: Plan, problem: Problem) -> dict[int, str]:
         "The values of {} are too close together for float64 to tell apart. Subtract an offset, as in "
         "I(t - 1700000000), or use them as labels with C()."
     )
-    faults = [(digits.doubtful | digits.too_collinear, collinear)] * (plan.job.estimator == "ols")
+    faults = [(digits.doubtful | digits.too_collinear, collinear)] if ESTIMATORS[plan.job.estimator].inverts else []
     refusals: dict[int, str] = {}
     for mask, message in [*faults, (digits.too_fine, fine)]:
         names = plan.design.names_by_position(equations.frame)[equations.frame.used] if mask.any() else []

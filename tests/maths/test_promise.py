@@ -275,6 +275,17 @@ def test_extreme_units(random):
         regpipe.fit(data * 1e-160, "y ~ x")
 
 
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x:g", "y ~ g + z:g + x:g"])
+@pytest.mark.parametrize("size", [1e-160, 1e-170])
+@pytest.mark.parametrize("balanced", [False, True])
+def test_a_column_too_small_to_square_is_refused_in_any_term(random, formula, size, balanced):
+    x = np.tile([1, 1, -1, -1], 10) if balanced else random.normal(size=40)
+    data = pd.DataFrame({"x": x * size, "z": random.normal(size=40), "g": list("ab") * 20, "y": x + random.random(40)})
+    with pytest.raises(regpipe.DataError, match=r"^x is under 1e-120"):
+        regpipe.fit(data, formula)
+    assert summary(regpipe.fit(data.assign(x=0.0), formula))["status"] == "ok"
+
+
 @pytest.mark.parametrize("options", [{"estimator": "ridge"}, {"estimator": "elastic_net", "l1_ratio": 1e-15}])
 def test_a_penalty_with_an_offset_and_no_intercept(random, options):
     x, t, z, noise = random.normal(size=(4, 60))

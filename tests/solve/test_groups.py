@@ -98,3 +98,8 @@ def test_cross_validation_on_daily_files_of_one_row_a_group(tmp_path):
     assert fit.summary["status"].to_pylist() == ["ok"] * 3
     assert fit.coefficients["estimate"].to_pylist()[1::2] == pytest.approx([2] * 3, abs=0.1)
     assert fit.path["loss_std_error"].null_count == 0
+
+
+def test_by_columns_with_the_names_of_the_tables_own(panel):
+    fit = regpipe.fit(panel.assign(response_=panel.g, response=panel.shop), "y ~ x", by=["response_", "response"])
+    assert fit.groups.column_names[4:] == ["response_", "response__"]

@@ -30,7 +30,7 @@ def _references(design: Design, equations: NormalEquations) -> Indexed:
     index = np.full((frame.group_count, frame.size, 1), -1)
     for block, span in frame.categorical:
         # A term that keeps every level is against the one that `ref` names, wherever that one is aliased.
-        against = (equations.by_position(equations.aliased[:, :, None])[:, span, 0] & named[span]).any(axis=1)
+        against = (equations.padded(equations.aliased[:, :, None])[:, span, 0] & named[span]).any(axis=1)
         coding = zip(block.factors, block.full)
         if reduced := [f for f, full in coding if not full or (against.all() and f in design.references)]:
             distinct, which = np.unique(

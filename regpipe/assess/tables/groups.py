@@ -20,7 +20,9 @@ def build(assessment: Assessment) -> pa.Table | None:
     types = {column.name: column.value_type for column in assessment.plan.design.columns}
     for name, labels in zip(frame.layout.by, frame.groups):
         values = _in_own_type(labels.levels, types[name]).take(to_arrow(labels.codes[index]))
-        table = table.append_column(f"{name}_" if name in table.column_names else name, values)
+        while name in table.column_names:
+            name += "_"
+        table = table.append_column(name, values)
     return table
 
 

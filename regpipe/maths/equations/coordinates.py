@@ -1,4 +1,4 @@
-"""The change between the user's columns X and the columns Z that the model is solved in: Z = X·matrix.
+"""The change between the user's columns X and the columns Z that the model is solved in: Z = X·z_in_x.
 
 Z is X centred, with a preconditioner's residuals in the place of the columns that they stand for. The sums have both:
 their *wide* frame is X's, followed by the residuals.
@@ -53,25 +53,25 @@ class Coordinates:
         return wide_frame(self.frame, self.preconditioner)
 
     @cached_property
-    def source(self) -> Array:
+    def wide_positions(self) -> Array:
         """The wide position of each column of Z."""
-        source = np.arange(self.frame.size)
+        wide_positions = np.arange(self.frame.size)
         if self.preconditioner:
             positions = self.preconditioner.positions_in(self.frame)
-            source[positions[positions >= 0]] = self.frame.size + np.flatnonzero(positions >= 0)
-        return source
+            wide_positions[positions[positions >= 0]] = self.frame.size + np.flatnonzero(positions >= 0)
+        return wide_positions
 
     @cached_property
     def replaced(self) -> Array:
         """The positions at which Z has a residual."""
-        return np.flatnonzero(self.source >= self.frame.size)
+        return np.flatnonzero(self.wide_positions >= self.frame.size)
 
     @cached_property
     def origin(self) -> Array:
         """The centre of the columns that may be centred, else zero."""
         centrable = np.zeros(self.wide.size, bool)
         centrable[: self.frame.size] = self.centring.centrable
-        centrable[self.source[self.replaced]] = self.frame.layout.has_constant
+        centrable[self.wide_positions[self.replaced]] = self.frame.layout.has_constant
         return self.centre * centrable
 
     @cached_property
@@ -80,11 +80,11 @@ class Coordinates:
         return replace(self, preconditioner=self.preconditioner.unused()) if self.preconditioner else self
 
     @cached_property
-    def matrix(self) -> Array:
+    def z_in_x(self) -> Array:
         """Unit upper triangular, for each group."""
         matrix = np.eye(self.frame.size) - self.centring.shifts(self.origin)
         if self.preconditioner:
-            replaced, own = self.replaced, self.source[self.replaced]
+            replaced, own = self.replaced, self.wide_positions[self.replaced]
             residuals = self.preconditioner.residuals.coefficients_in(self.frame)
             matrix[:, :, replaced] = residuals[..., own - self.frame.size]
             matrix[:, replaced, replaced] = 1
@@ -92,13 +92,13 @@ class Coordinates:
         return matrix
 
     @cached_property
-    def inverse(self) -> Array:
+    def x_in_z(self) -> Array:
         # Centring subtracts only indicators, which it leaves as they are.
-        return np.linalg.inv(self.matrix) if len(self.replaced) else 2 * np.eye(self.frame.size) - self.matrix
+        return np.linalg.inv(self.z_in_x) if len(self.replaced) else 2 * np.eye(self.frame.size) - self.z_in_x
 
     def constant_in(self, combinations: Array) -> Array:
         """The constant's coefficient when combinations of Z are written in X: groups × combinations."""
-        return (self.matrix[:, CONSTANT, None] @ combinations)[:, 0]
+        return (self.z_in_x[:, CONSTANT, None] @ combinations)[:, 0]
 
     def gram(self, statistic: Statistic) -> Array:
         """Σ w·zzᵀ for each group."""
@@ -106,11 +106,11 @@ class Coordinates:
 
     def narrowed(self, stack: Array) -> Array:
         """The part of a stack over the wide columns that is over Z."""
-        return stack[:, self.source[:, None], self.source] if self.preconditioner else stack
+        return stack[:, self.wide_positions[:, None], self.wide_positions] if self.preconditioner else stack
 
     def residual(self, coefficients: Array) -> Array:
         """y - Xβ as combinations of Z, for coefficients by position: stack × columns × responses."""
-        return self.inverse[:, :, self.frame.responses] - self.inverse @ coefficients
+        return self.x_in_z[:, :, self.frame.responses] - self.x_in_z @ coefficients
 
     def moments(self, gram: Array) -> Moments:
         weight = gram[:, CONSTANT, CONSTANT]
@@ -118,10 +118,10 @@ class Coordinates:
         covariance = gram * ratio(1, weight, 0)[:, None, None]
         covariance -= outer(mean, mean)
         covariance[:, CONSTANT] = covariance[:, :, CONSTANT] = 0
-        return Moments(weight, (mean[:, None] @ self.inverse)[:, 0], self.as_users(covariance))
+        return Moments(weight, (mean[:, None] @ self.x_in_z)[:, 0], self.as_users(covariance))
 
     def as_users(self, centred: Array) -> Array:
         """A matrix of centred products of Z, as the same for X."""
         if len(self.replaced) or self.centring.subtracts_dummies:
-            return self.inverse.mT @ centred @ self.inverse
+            return self.x_in_z.mT @ centred @ self.x_in_z
         return centred

@@ -44,11 +44,11 @@ class Digits:
     def doubtful(self) -> Array:
         """The residuals that neither stand clear of rounding nor are surely nothing."""
         equations, found = self.equations, self.equations.factorisation
-        blur = self._reach(found.in_basis, self._conversion_errors()) ** 2
+        blur = self._reach(found.in_z, self._conversion_errors()) ** 2
         cancelled = found.squares * SUM_NOISE < found.noise * self._shares()
         cancelled &= found.noise > SUM_NOISE * (_BEST_RESIDUAL * equations.sizes) ** 2
         blurred = blur > _CONVERSION_ERROR**2 * found.squares
-        floor = np.concatenate([found.floor[:, equations.terms], equations.nothing], axis=1)
+        floor = np.concatenate([found.floor[:, equations.term_rows], equations.nothing], axis=1)
         nothing = np.maximum(found.squares, np.maximum(found.noise, blur)) <= floor
         doubtful = (cancelled | blurred) & ~nothing & (equations.n > 0)[:, None]
         return doubtful & ~self._out_of_rows() & ~self._among_indicators(blur) if doubtful.any() else doubtful
@@ -58,16 +58,16 @@ class Digits:
         """The kept terms whose residual is largely what converting or computing the terms has rounded."""
         equations, found = self.equations, self.equations.factorisation
         rounded = equations.precision.computed | equations.precision.converted
-        error = self._reach(found.in_terms, self._errors(rounded)[:, equations.frame.used])
+        error = self._reach(found.in_x, self._errors(rounded)[:, equations.frame.used])
         return self._kept & (error**2 > _COMPUTATION_ERROR**2 * found.squares)
 
     @property
     def too_fine(self) -> Array:
         """The plain columns that vary, but by hardly more than float64 can tell."""
         equations, frame = self.equations, self.equations.frame
-        lost = self._errors(self.equations.precision.converted) ** 2 > _SPREAD_ERROR**2 * diagonal(equations.total)
+        lost = self._errors(self.equations.precision.converted) ** 2 > _SPREAD_ERROR**2 * diagonal(equations.gram_x)
         profile, own = equations.profile, slice(frame.size)
-        spread = np.sqrt(profile.squares[:, own] + profile.squares[:, equations.coordinates.source])
+        spread = np.sqrt(profile.squares[:, own] + profile.squares[:, equations.coordinates.wide_positions])
         varies = (spread > _FINEST * profile.norm[:, own]) | (_FINEST * profile.typical_size[:, own] > 0.1)
         matters = bool(frame.layout.blocks or equations.absorbed)  # a mean alone is right regardless
         return (lost & varies)[:, equations.frame.used] & self._plain & matters
@@ -75,7 +75,7 @@ class Digits:
     def too_quiet(self, variances: Array) -> Array:
         """The terms whose robust error is smaller than what the rounding of other, far larger rows does to them."""
         equations = self.equations
-        noise = _FINEST * equations.sizes[:, equations.responses] + _SUM_ERROR * np.sqrt(equations.rss)
+        noise = _FINEST * equations.sizes[:, equations.response_rows] + _SUM_ERROR * np.sqrt(equations.rss)
         errors = outer(np.linalg.norm(equations.root, axis=2), noise)
         estimates, norms = equations.least_squares()[:, equations.frame.terms], equations.profile.norm
         allowed = np.maximum(1e-6 * np.abs(estimates), 0.01 * np.sqrt(np.abs(variances)))
@@ -88,9 +88,9 @@ class Digits:
         equations, frame, coordinates = self.equations, self.equations.frame, self.equations.coordinates
         start = frame.terms.start
         wanted = self.doubtful.any(axis=0)
-        wanted[equations.responses] = wanted[coordinates.replaced - start] = True
+        wanted[equations.response_rows] = wanted[coordinates.replaced - start] = True
         found = equations.factorisation
-        in_z, in_x = (equations.by_position(own[:, wanted].mT) for own in (found.in_basis, found.in_terms))
+        in_z, in_x = (equations.padded(own[:, wanted].mT) for own in (found.in_z, found.in_x))
         effects: tuple[Lookup, ...] = ()
         if equations.absorbed:
             in_x[:, CONSTANT] = coordinates.constant_in(in_z)
@@ -101,7 +101,7 @@ class Digits:
     @property
     def _kept(self) -> Array:
         kept = ~self.equations.factorisation.aliased
-        kept[:, self.equations.responses] = False
+        kept[:, self.equations.response_rows] = False
         return kept
 
     @property
@@ -122,7 +122,7 @@ class Digits:
         """The same for Z. A preconditioner's residual starts from the unrounded values, and is then rounded itself."""
         equations, errors = self.equations, self._errors(self.equations.precision.converted)
         replaced = equations.coordinates.replaced
-        errors[:, replaced] = ROUNDOFF * equations.profile.norm[:, equations.coordinates.source[replaced]]
+        errors[:, replaced] = ROUNDOFF * equations.profile.norm[:, equations.coordinates.wide_positions[replaced]]
         return errors[:, equations.frame.used]
 
     @staticmethod
@@ -136,10 +136,10 @@ class Digits:
         kept = self._kept
         explained = np.cumsum(kept, axis=1) - kept >= (equations.freedom + equations.kept_terms)[:, None]
         growth = ratio(found.noise * kept, SUM_NOISE * found.squares, 0).max(axis=1)
-        noise = _SUM_ERROR * np.sqrt(growth[:, None] * found.noise[:, equations.responses] / SUM_NOISE)
+        noise = _SUM_ERROR * np.sqrt(growth[:, None] * found.noise[:, equations.response_rows] / SUM_NOISE)
         errors = outer(noise, np.linalg.norm(equations.root, axis=2))
-        estimates = np.abs(found.in_terms[:, equations.responses, equations.terms])
-        explained[:, equations.responses] &= (errors <= _ESTIMATE_ERROR * estimates).all(axis=2)
+        estimates = np.abs(found.in_x[:, equations.response_rows, equations.term_rows])
+        explained[:, equations.response_rows] &= (errors <= _ESTIMATE_ERROR * estimates).all(axis=2)
         return explained
 
     def _among_indicators(self, blur: Array) -> Array:
@@ -147,6 +147,6 @@ class Digits:
         equations, found = self.equations, self.equations.factorisation
         numeric = equations.frame.column_at >= 0
         numeric[equations.coordinates.replaced] = True
-        from_numbers = (found.in_basis**2 @ (equations.scale * numeric)[:, equations.frame.used, None])[:, :, 0]
+        from_numbers = (found.in_z**2 @ (equations.scale * numeric)[:, equations.frame.used, None])[:, :, 0]
         dummies = found.aliased & ~numeric[equations.frame.used]
         return dummies & (from_numbers + blur <= found.noise) & (4 * found.noise <= equations.precision.least_weight)

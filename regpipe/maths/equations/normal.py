@@ -31,9 +31,9 @@ class NormalEquations:
     coordinates: Coordinates
     profile: Profile  # of the wide columns
     precision: Precision
-    total: Array  # the Gram matrix of X, centred
-    products: Array  # that of the wide columns, within the absorbed effects if there are any
-    scale: Array  # for each column of Z, the squares that went into `products`
+    gram_x: Array  # the Gram matrix of X, centred
+    gram_wide: Array  # that of the wide columns, within the absorbed effects if there are any
+    scale: Array  # for each column of Z, the squares that went into `gram_wide`
     n: Array  # rows, without singletons
     log_weights: Array  # Σ log w
     references: dict[str, Array]  # by group; where it is not the model's, that level's terms are aliased
@@ -45,21 +45,21 @@ class NormalEquations:
         return self.coordinates.frame
 
     @property
-    def terms(self) -> slice:
-        """Among the factorisation's columns, which are the frame's `used` positions."""
+    def term_rows(self) -> slice:
+        """Of the factorisation, which has a row and a column for each of the frame's `used` positions."""
         return slice(0, self.frame.term_count)
 
     @property
-    def slopes(self) -> slice:
+    def slope_rows(self) -> slice:
         return slice(int(self.frame.layout.intercept), self.frame.term_count)
 
     @property
-    def responses(self) -> slice:
+    def response_rows(self) -> slice:
         return slice(self.frame.term_count, None)
 
     @property
     def aliased(self) -> Array:
-        return self.factorisation.aliased[:, self.terms]
+        return self.factorisation.aliased[:, self.term_rows]
 
     @property
     def kept_terms(self) -> Array:
@@ -72,16 +72,16 @@ class NormalEquations:
     @cached_property
     def sizes(self) -> Array:
         """Σ|βᵢ|‖xᵢ‖ for each residual Σβᵢxᵢ, which its rounding errors are shares of."""
-        return (np.abs(self.factorisation.in_terms) @ self.profile.norm[:, self.frame.used, None])[:, :, 0]
+        return (np.abs(self.factorisation.in_x) @ self.profile.norm[:, self.frame.used, None])[:, :, 0]
 
     @property
     def nothing(self) -> Array:
         """For each response, a residual sum of squares too small to tell from zero."""
-        return (NO_ROUNDOFF * self.sizes[:, self.responses]) ** 2
+        return (NO_ROUNDOFF * self.sizes[:, self.response_rows]) ** 2
 
     @cached_property
     def rss(self) -> Array:
-        squares = self.factorisation.squares[:, self.responses]
+        squares = self.factorisation.squares[:, self.response_rows]
         return squares * (squares > self.nothing) * (self.n > self.rank)[:, None]
 
     @property
@@ -100,30 +100,31 @@ class NormalEquations:
     @cached_property
     def normalisers(self) -> Array:
         """What scales each term's residual to unit length, or zero where it is aliased."""
-        return ratio(~self.aliased, np.sqrt(self.factorisation.squares[:, self.terms]), 0)
+        return ratio(~self.aliased, np.sqrt(self.factorisation.squares[:, self.term_rows]), 0)
 
     @cached_property
     def root(self) -> Array:
         """R with RRᵀ = (XᵀWX)⁻¹ over the kept terms: groups × terms × terms. The columns of X·R are orthonormal."""
-        return (self.factorisation.in_terms[:, self.terms, self.terms] * self.normalisers[:, :, None]).mT
+        return (self.factorisation.in_x[:, self.term_rows, self.term_rows] * self.normalisers[:, :, None]).mT
 
     @property
     def orthonormal(self) -> Array:
         """Q with Z·Qᵀ = X·R, the terms made orthonormal: groups × terms × terms."""
-        return self.factorisation.in_basis[:, self.terms, self.terms] * self.normalisers[:, :, None]
+        return self.factorisation.in_z[:, self.term_rows, self.term_rows] * self.normalisers[:, :, None]
 
-    def by_position(self, values: Array) -> Array:
+    def padded(self, values: Array) -> Array:
         """Pad values that start at the first term, along their second axis, to all of the frame's positions."""
         start = self.frame.terms.start
         return np.pad(values, ((0, 0), (start, self.frame.size - start - values.shape[1]), (0, 0)))
 
     def least_squares(self) -> Array:
         """β̂: groups × positions × responses. Each response's residual y - Xβ̂ is a row of the factorisation."""
-        return self.by_position(0.0 - self.factorisation.in_terms[:, self.responses, self.terms].mT)
+        negated = self.factorisation.in_x[:, self.response_rows, self.term_rows].mT
+        return self.padded(0.0 - negated)  # a plain minus would make -0.0 of an aliased term
 
     def residual(self, coefficients: Array | None = None) -> Array:
         """y - Xβ as combinations of Z, by position. The coefficients default to those of least squares."""
-        residual = self.by_position(self.factorisation.in_basis[:, self.responses].mT)
+        residual = self.padded(self.factorisation.in_z[:, self.response_rows].mT)
         return residual if coefficients is None else residual - self._departure(coefficients)
 
     def excess_rss(self, coefficients: Array) -> Array:
@@ -132,25 +133,25 @@ class NormalEquations:
         The distance between the two gives it best, unless least squares rests on the last digits of its terms.
         """
         size, residual = self.frame.size, self.coordinates.unrefined.residual(coefficients)
-        direct = quadratic(self.products[:, :size, :size], residual) - self.rss
-        distance = quadratic(self.coordinates.narrowed(self.products), self._departure(coefficients))
-        noise = SUM_NOISE * (diagonal(self.total)[:, None] @ residual**2)[:, 0]
+        direct = quadratic(self.gram_wide[:, :size, :size], residual) - self.rss
+        distance = quadratic(self.coordinates.narrowed(self.gram_wide), self._departure(coefficients))
+        noise = SUM_NOISE * (diagonal(self.gram_x)[:, None] @ residual**2)[:, 0]
         return np.where(np.abs(distance - direct) <= noise, distance, direct)
 
     def _departure(self, coefficients: Array) -> Array:
-        departure = self.coordinates.inverse @ (coefficients - self.least_squares())
-        return self.by_position(departure[:, self.frame.used])
+        departure = self.coordinates.x_in_z @ (coefficients - self.least_squares())
+        return self.padded(departure[:, self.frame.used])
 
     def loadings(self, positions: slice) -> Array:
         """The products of the orthonormal terms with some centred columns of X: groups × terms × those."""
-        return self.orthonormal @ self.products[:, self.coordinates.source[self.frame.terms], positions]
+        return self.orthonormal @ self.gram_wide[:, self.coordinates.wide_positions[self.frame.terms], positions]
 
     @cached_property
     def moments(self) -> Moments:
         """Of X, over the rows that count."""
         if self.absorbed:
-            return self.absorbed.moments(self.total, self._within)
-        return self.coordinates.unrefined.moments(self.total)
+            return self.absorbed.moments(self.gram_x, self._within)
+        return self.coordinates.unrefined.moments(self.gram_x)
 
     def within(self) -> Moments:
         """The moments that the slopes are fitted to."""
@@ -163,14 +164,14 @@ class NormalEquations:
     @cached_property
     def _within(self) -> Array:
         """Rebuilt from the factorisation, since large effects cancel X's own products."""
-        found, gram = self.factorisation, self.coordinates.narrowed(self.products)[:, self.frame.used, self.frame.used]
+        found, gram = self.factorisation, self.coordinates.narrowed(self.gram_wide)[:, self.frame.used, self.frame.used]
         spanned = self.loadings(slice(self.frame.size))
         unspanned = np.pad(self.aliased, ((0, 0), (0, self.frame.layout.responses)), constant_values=True)
-        rest = found.in_basis * (unspanned & (found.squares > found.noise))[:, :, None]
-        overlap = self.orthonormal @ gram[:, self.terms] @ rest.mT  # with the terms after an aliased one
+        rest = found.in_z * (unspanned & (found.squares > found.noise))[:, :, None]
+        overlap = self.orthonormal @ gram[:, self.term_rows] @ rest.mT  # with the terms after an aliased one
         within = spanned.mT @ spanned
         within[:, self.frame.used, self.frame.used] += rest @ gram @ rest.mT - overlap.mT @ overlap
-        explained = diagonal(within) <= SUM_NOISE**2 * diagonal(self.total)
+        explained = diagonal(within) <= SUM_NOISE**2 * diagonal(self.gram_x)
         explained[:, self.frame.used] &= found.aliased
         return within * outer(~explained, ~explained)
 
@@ -193,18 +194,27 @@ def normal_equations(
     absorbed, squares = None, diagonal(total)
     if frame.layout.absorbed:
         absorbed, products, squares = project(coordinates, statistic, total)
-    references, scale = assemble.group_references(frame, statistic), squares[:, coordinates.source]
+    references, scale = assemble.group_references(frame, statistic), squares[:, coordinates.wide_positions]
     tolerance = Tolerance(
         _references_left_out(frame, references),
         precision.rounding(frame, profile),
         precision.rounding(frame, profile, coarsest=ROUNDOFF),
         frame.by_position(precision.computed),
     )
-    found = _factorise(frame, coordinates.narrowed(products), coordinates.matrix, tolerance, scale, named)
+    found = _factorise(frame, coordinates.narrowed(products), coordinates.z_in_x, tolerance, scale, named)
     n, log_weights = _count(frame, statistic, absorbed)
-    own = total[:, : frame.size, : frame.size]
     return NormalEquations(
-        coordinates, profile, precision, own, products, scale, n, log_weights, references, found, absorbed
+        coordinates=coordinates,
+        profile=profile,
+        precision=precision,
+        gram_x=total[:, : frame.size, : frame.size],
+        gram_wide=products,
+        scale=scale,
+        n=n,
+        log_weights=log_weights,
+        references=references,
+        factorisation=found,
+        absorbed=absorbed,
     )
 
 
@@ -218,7 +228,7 @@ def named_references(frame: Frame, named: Container[str]) -> Array:
 
 
 def _factorise(
-    frame: Frame, gram: Array, matrix: Array, tolerance: Tolerance, scale: Array, named: Container[str]
+    frame: Frame, gram: Array, z_in_x: Array, tolerance: Tolerance, scale: Array, named: Container[str]
 ) -> Factorisation:
     """A named reference level comes last in its term, so that if a level must be aliased, it is that one."""
     used, order = frame.used, None
@@ -227,7 +237,7 @@ def _factorise(
         order = np.lexsort((last, block))[used]
     at = used if order is None else order
     own = tolerance.at(at)
-    found = orthogonalise(gram[:, at][:, :, at], frame.term_count, matrix[:, at][:, :, at], own, scale[:, at])
+    found = orthogonalise(gram[:, at][:, :, at], frame.term_count, z_in_x[:, at][:, :, at], own, scale[:, at])
     return found if order is None else found.reordered(np.argsort(order))
 
 

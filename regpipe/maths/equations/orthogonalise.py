@@ -25,17 +25,20 @@ class Tolerance:
 
 @dataclass(frozen=True)
 class Factorisation:
-    """Each column's residual on the kept terms before it. A residual is a row of `in_basis` and of `in_terms`."""
+    """Each column's residual on the kept terms before it. A residual is a row of `in_z` and of `in_x`.
 
-    in_basis: Array  # as a combination of the Gram matrix's columns
-    in_terms: Array  # as a combination of the user's columns, none of them aliased but its own
+    Those two are groups × columns × columns, and the others groups × columns. A response's row of `in_x` is (-β̂, 1).
+    """
+
+    in_z: Array  # as a combination of Z, the Gram matrix's columns
+    in_x: Array  # as a combination of X, the user's columns, none of them aliased but its own
     squares: Array  # its sum of squares
     aliased: Array
     noise: Array  # below which `squares` means nothing
     floor: Array  # below which the column is explained to within the rounding of the inputs
 
     def reordered(self, order: Array) -> Factorisation:
-        matrices = (own[:, order[:, None], order] for own in (self.in_basis, self.in_terms))
+        matrices = (own[:, order[:, None], order] for own in (self.in_z, self.in_x))
         return Factorisation(
             *matrices, *(own[:, order] for own in (self.squares, self.aliased, self.noise, self.floor))
         )
@@ -44,39 +47,42 @@ class Factorisation:
 def orthogonalise(
     gram: Array,
     terms: int,
-    columns: Array | None = None,
+    z_in_x: Array | None = None,
     tolerance: Tolerance | None = None,
     scale: Array | None = None,
 ) -> Factorisation:
     """The first `terms` columns are terms, and the rest are responses, which explain nothing.
 
-    `columns` gives the Gram matrix's columns in terms of the user's, and is unit upper triangular. `scale` is the
+    `gram` is G = ZᵀWZ, with Z = X·z_in_x, which is unit upper triangular. `scale` is the
     diagonal that `gram` had before any subtraction. The recursion puts nearly all the work into matrix products.
     """
     groups, size, _ = gram.shape
     scale = diagonal(gram) if scale is None else scale
     identity = np.broadcast_to(np.eye(size), gram.shape)
-    state = np.concatenate([identity, gram] + ([] if columns is None else [columns.mT]), axis=2)
-    in_basis, products = state[:, :, :size], state[:, :, size : 2 * size]
-    in_terms = in_basis if columns is None else state[:, :, 2 * size :]
+    # Row j is [r in Z | r·G | r in X] for column j's residual r, so that one row operation updates all three.
+    state = np.concatenate([identity, gram] + ([] if z_in_x is None else [z_in_x.mT]), axis=2)
+    in_z, products = state[:, :, :size], state[:, :, size : 2 * size]
+    in_x = in_z if z_in_x is None else state[:, :, 2 * size :]
     squares, noise, floor, inverse = np.zeros((4, groups, size))
     aliased = np.zeros((groups, size), bool)
 
     def settle(j: int) -> None:
-        weights = in_basis[:, j, : j + 1]
+        """Column j is now clear of the terms before it: is anything left?"""
+        weights = in_z[:, j, : j + 1]
         squares[:, j] = np.maximum(np.vecdot(weights, products[:, j, : j + 1]), 0)
         noise[:, j] = SUM_NOISE * np.vecdot(weights * weights, scale[:, : j + 1])
         if tolerance:
             errors = tolerance.finer_rounding if tolerance.computed[j] else tolerance.rounding
-            rounding = np.vecdot(np.abs(in_terms[:, j, : j + 1]), errors[:, : j + 1])
+            rounding = np.vecdot(np.abs(in_x[:, j, : j + 1]), errors[:, : j + 1])
             floor[:, j] = np.where(tolerance.left_out[:, j], np.inf, rounding**2)
         aliased[:, j] = squares[:, j] <= np.maximum(noise[:, j], floor[:, j])
         inverse[:, j] = ratio(~aliased[:, j], squares[:, j], 0)
 
     def eliminate(done: slice, rest: slice) -> None:
-        if columns is not None and aliased[:, done].any():
-            state[:, rest] -= (in_terms[:, rest, done] * aliased[:, None, done]) @ state[:, done]
-        projection = products[:, rest, : done.stop] @ in_basis[:, done, : done.stop].mT
+        """Take from each of the `rest` its projection on the residuals that are `done`."""
+        if z_in_x is not None and aliased[:, done].any():  # centring may have put an aliased column into a later one
+            state[:, rest] -= (in_x[:, rest, done] * aliased[:, None, done]) @ state[:, done]
+        projection = products[:, rest, : done.stop] @ in_z[:, done, : done.stop].mT
         state[:, rest] -= (projection * inverse[:, None, done]) @ state[:, done]
 
     def sweep(start: int, stop: int) -> None:
@@ -92,7 +98,7 @@ def orthogonalise(
     eliminate(slice(0, terms), slice(terms, size))
     for response in range(terms, size):
         settle(response)
-    return Factorisation(in_basis, in_terms, squares, aliased, noise, floor)
+    return Factorisation(in_z, in_x, squares, aliased, noise, floor)
 
 
 @dataclass(frozen=True)
@@ -116,7 +122,7 @@ def least_squares(gram: Array, terms: int) -> LeastSquares:
     if not safe:
         found = orthogonalise(gram, terms)
         rank = (~found.aliased[:, :terms]).sum(axis=1)
-        return LeastSquares(-found.in_basis[:, terms:, :terms].mT, found.squares[:, terms:], rank)
+        return LeastSquares(-found.in_z[:, terms:, :terms].mT, found.squares[:, terms:], rank)
     explained = _solve_lower(root, gram[:, :terms, terms:])
     rss = np.maximum(diagonal(gram)[:, terms:] - (explained**2).sum(axis=1), 0)
     coefficients = _solve_lower(root.mT[:, ::-1, ::-1], explained[:, ::-1])[:, ::-1]

@@ -36,7 +36,7 @@ class ScoreSums:
 
 @dataclass(frozen=True)
 class Meat:
-    products: Array  # M, with its small-sample factor: responses × groups × the kind's `frame.size`, twice
+    matrix: Array  # M, with its small-sample factor: responses × groups × positions × positions
     squares: Array  # its diagonal before anything is subtracted from it
     clusters: Array | None = None
 
@@ -55,9 +55,9 @@ class Sandwich(Reducer[ScoreSums]):
             combinations = np.broadcast_to(np.eye(terms), (frame.group_count, terms, terms))
         outputs = equations.residual() * ratio(1, np.sqrt(equations.rss), 0)[:, None]
         # The frame of the columns that are summed, and the positions in it of those whose scores are wanted.
-        self.frame, self.positions = coordinates.wide, coordinates.source[frame.terms]
+        self.frame, self.positions = coordinates.wide, coordinates.wide_positions[frame.terms]
         if combinations is not None:
-            outputs = np.concatenate([equations.by_position(combinations), outputs], axis=2)
+            outputs = np.concatenate([equations.padded(combinations), outputs], axis=2)
             layout = Layout.numeric(combinations.shape[2], False, self.responses, frame.layout.by)
             self.frame = Frame(layout, {}, {}, frame.groups)
             self.positions = self.frame.plain_terms
@@ -82,19 +82,20 @@ class Sandwich(Reducer[ScoreSums]):
     def errors(cls, equations: NormalEquations, clusters: tuple[str, ...]) -> Passes[Errors]:
         root, orthonormal, rss = equations.root, equations.orthonormal, equations.rss
         meat = yield from cls(equations, clusters, None)._summed(equations)
-        products = orthonormal @ meat.products @ orthonormal.mT * rss.T[:, :, None, None]
-        variances = np.moveaxis(np.vecdot(root @ products, root), 0, -1)
+        rotated = orthonormal @ meat.matrix @ orthonormal.mT * rss.T[:, :, None, None]
+        variances = np.moveaxis(np.vecdot(root @ rotated, root), 0, -1)
         uncancelled = root**2 @ (orthonormal**2 @ np.moveaxis(meat.squares, 0, -1)) * rss[:, None]
         if (lost := (np.abs(variances) < _NEEDED_SHARE * uncancelled).any(axis=(0, 2))).any():
             influence = (root[:, lost] @ orthonormal).mT  # the columns whose scores add up to those estimates' errors
             own = yield from cls(equations, clusters, influence)._summed(equations)
-            variances[:, lost] = np.moveaxis(diagonal(own.products), 0, -1) * rss[:, None]
+            variances[:, lost] = np.moveaxis(diagonal(own.matrix), 0, -1) * rss[:, None]
         freedom = equations.freedom if meat.clusters is None else meat.clusters - 1
-        return Errors(Covariance(equations.variance, freedom, products, meat.clusters), variances)
+        return Errors(Covariance(equations.variance, freedom, rotated, meat.clusters), variances)
 
     def _summed(self, equations: NormalEquations) -> Passes[Meat]:
-        meat, wanted = self.meat(equations, (yield self).total), self.positions
-        return Meat(meat.products[..., wanted[:, None], wanted], meat.squares[..., wanted], meat.clusters)
+        slices = yield self
+        meat, wanted = self.meat(equations, slices.total), self.positions
+        return Meat(meat.matrix[..., wanted[:, None], wanted], meat.squares[..., wanted], meat.clusters)
 
     def empty(self) -> ScoreSums:
         return ScoreSums((Statistic(),) * self.responses, Statistic())
@@ -108,8 +109,10 @@ class Sandwich(Reducer[ScoreSums]):
             rows, outputs = rows.take(np.flatnonzero(~singleton)), outputs[:, ~singleton]
         if not rows.size:
             return self.empty()
-        summed, statistics = replace(rows, columns=outputs) if self._sums_outputs else rows, []
-        for residual in outputs[self.frame.layout.response_columns] if self._sums_outputs else outputs:
+        summed, residuals, statistics = rows, outputs, []
+        if self._sums_outputs:
+            summed, residuals = replace(rows, columns=outputs), outputs[self.frame.layout.response_columns]
+        for residual in residuals:
             score = residual if rows.weights is None else residual * rows.weights
             weighted = replace(summed, weights=self.weigh(rows, score))
             statistics.append(Statistic(tuple(accumulate(grouping, weighted) for grouping in self.groupings)))
@@ -131,7 +134,7 @@ def as_function(equations: NormalEquations, combinations: Array) -> Linear:
     """
     coordinates, absorbed = equations.coordinates, equations.absorbed
     coefficients = np.zeros((len(combinations), coordinates.wide.size, combinations.shape[2]))
-    coefficients[:, coordinates.source] = combinations
+    coefficients[:, coordinates.wide_positions] = combinations
     if not absorbed:
         return Linear(coordinates.wide, coefficients)
     effects = per_level(absorbed.effects, absorbed.panel.group, -coefficients)

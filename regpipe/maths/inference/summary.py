@@ -66,18 +66,18 @@ def goodness(equations: NormalEquations, covariance: Covariance) -> dict[str, Ar
 
 def _wald(equations: NormalEquations, covariance: Covariance) -> tuple[Array, Array]:
     """The F statistic for all slopes being zero, and how many there are."""
-    frame, slopes = equations.frame, equations.slopes
-    orthonormal = equations.loadings(frame.responses)[:, slopes]
+    frame, slopes = equations.frame, equations.slope_rows
+    effects = equations.loadings(frame.responses)[:, slopes]  # as R calls the coefficients of the orthonormal terms
     if not equations.frame.layout.has_constant:  # the responses' means are tested too
-        orthonormal += (
-            equations.loadings(frame.terms) @ equations.coordinates.unrefined.inverse[:, frame.terms, frame.responses]
+        effects += (
+            equations.loadings(frame.terms) @ equations.coordinates.unrefined.x_in_z[:, frame.terms, frame.responses]
         )
     tested = (~equations.aliased[:, slopes]).sum(axis=1)[:, None]
     if covariance.meat is None or not tested.any():
-        return ratio((orthonormal**2).sum(axis=1), tested * covariance.variance), tested
+        return ratio((effects**2).sum(axis=1), tested * covariance.variance), tested
     values, vectors = np.linalg.eigh(np.nan_to_num(covariance.meat[:, :, slopes, slopes]))
     positive = values > 1e-12 * values[..., -1:]
-    rotated = (vectors.mT @ np.moveaxis(orthonormal, -1, 0)[..., None])[..., 0]
+    rotated = (vectors.mT @ np.moveaxis(effects, -1, 0)[..., None])[..., 0]
     wald = ratio(rotated**2, values * positive, 0).sum(axis=-1).T
     return ratio(wald, tested * (tested == positive.sum(axis=-1).T)), tested
 
@@ -94,7 +94,7 @@ def expected_regret(equations: NormalEquations, covariance: Covariance) -> Array
 def condition_number(equations: NormalEquations) -> Array:
     """√κ₁ of the kept slopes' correlation matrix, which is uncentred without an intercept."""
     frame, moments = equations.frame, equations.within()
-    slopes, own = frame.slopes, equations.slopes
+    slopes, own = frame.slopes, equations.slope_rows
     products = (moments.covariance if equations.frame.layout.has_constant else moments.second())[:, slopes, slopes]
     scale = np.sqrt(np.maximum(diagonal(products), 0)) * ~equations.aliased[:, own]
     root = equations.root[:, own] * (scale * np.sqrt(np.maximum(moments.weight, 0))[:, None])[:, :, None]

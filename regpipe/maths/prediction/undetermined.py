@@ -27,21 +27,21 @@ _PART_GAP = 1e-5  # between unconnected levels, whose random effects are of size
 
 def undetermined(equations: NormalEquations) -> Linear:
     """A function that exceeds one in size, in some output, just in the rows that the fit cannot determine."""
-    frame, found, terms = equations.frame, equations.factorisation, equations.terms
+    frame, found, terms = equations.frame, equations.factorisation, equations.term_rows
     explained = equations.aliased & np.isfinite(found.floor[:, terms])  # a group's own reference level is not
     free = _free_effects(equations.absorbed) if equations.absorbed else None
     if not explained.any() and free is None:
         return _nothing(frame)
-    spread = np.abs(found.in_terms[:, terms]) @ np.sqrt(equations.profile.squares[:, equations.frame.used, None])
+    spread = np.abs(found.in_x[:, terms]) @ np.sqrt(equations.profile.squares[:, equations.frame.used, None])
     rows = np.sqrt(equations.n)[:, None]
     rounding = np.maximum(np.sqrt(np.where(explained, found.floor[:, terms], 0)), ROUNDOFF * equations.sizes[:, terms])
     slack = np.maximum(_ROUNDINGS, rows) * rounding
     slack += _SPREAD * spread[:, :, 0] + _NOISE * rows * np.sqrt(found.noise[:, terms])
     mixtures = _mixtures(explained, ratio(slack, np.sqrt(equations.profile.weight[:, CONSTANT, None]), 0))
-    coefficients = equations.by_position(found.in_terms[:, terms].mT @ mixtures)
+    coefficients = equations.padded(found.in_x[:, terms].mT @ mixtures)
     if not equations.absorbed:
         return Linear(frame, coefficients)
-    in_z = equations.by_position(found.in_basis[:, terms].mT @ mixtures)
+    in_z = equations.padded(found.in_z[:, terms].mT @ mixtures)
     coefficients[:, CONSTANT] = equations.coordinates.constant_in(in_z)
     effects = (0 if free is None else free) - equations.absorbed.effects_in(in_z)
     return Linear(frame, coefficients, equations.absorbed.panel.lookups(effects))
@@ -54,7 +54,7 @@ def undetermined_by_moments(frame: Frame, second_moment: Array, aliased: Array) 
     found = orthogonalise(second_moment[:, frame.terms, frame.terms], frame.term_count)
     agreed = found.aliased & (aliased | ~found.aliased).all(axis=1, keepdims=True)  # offsets can alias others here
     coefficients = np.zeros((frame.group_count, frame.size, _MIXTURES))
-    coefficients[:, frame.terms] = found.in_basis.mT @ _mixtures(aliased & agreed, np.sqrt(found.noise))
+    coefficients[:, frame.terms] = found.in_z.mT @ _mixtures(aliased & agreed, np.sqrt(found.noise))
     return Linear(frame, coefficients)
 
 

@@ -19,10 +19,11 @@ class Reducer[State: Sized](ABC):
     name: str  # of its progress bar
     groupings: tuple[Grouping, ...] = ()  # those that it accumulates, which decide the labels read and the kernel
     preconditioner: Preconditioner | None = None  # whose residuals the rows need as further columns
-    copies = 1  # how many it makes of a batch's columns. More take smaller batches; none can take a row group whole
+    copies = 1  # that it makes of a batch's columns. With more, batches are smaller; with 0, a row group may be one
     folds = 1  # how many folds of the rows to keep apart
     # All that the state depends on, besides the design and the rows. With a key, the state is kept for each partition
-    # and cached between runs. Without one, as when it depends on β̂, every file is read.
+    # and cached between runs, so it must be a Struct or a dataclass, of arrays and plain values. Without a key, as
+    # when the state depends on β̂, every file is read.
     key: object = None
 
     @abstractmethod

@@ -173,5 +173,5 @@ def _undetermined(frame: Frame, gram: Array) -> Array:
     """The directions in which some rows say nothing about the coefficients, such as a level that they lack."""
     found = orthogonalise(gram[None, frame.terms, frame.terms], frame.term_count)
     directions = np.zeros((frame.size, int(found.aliased.sum())))
-    directions[frame.terms] = found.in_basis[0, found.aliased[0]].T
+    directions[frame.terms] = found.in_z[0, found.aliased[0]].T
     return directions

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct
 
 from regpipe.limits import require_memory
-from regpipe.maths.arrays import Array, diagonal, ratio
+from regpipe.maths.arrays import SMALLEST, Array, diagonal, ratio
 from regpipe.maths.columns.labels import Keys, concatenate, number_cells
 from regpipe.maths.columns.rows import Rows
 from regpipe.maths.statistic.kernels import cell_products, cross_products
@@ -65,6 +65,12 @@ class GroupedSums(Struct, frozen=True, eq=False):
         """Each lead's sum of squares about its mean: cells × leads."""
         first = self.sums[:, 0, 1 : self.grouping.leads + 1]
         return np.maximum(diagonal(self.sums)[:, 1:] - first * ratio(first, self.weight[:, None], 0), 0)
+
+    def underflows(self) -> Array:
+        """Whether a lead is too small to square, and yet has a mean or a product that is not zero: cells × leads."""
+        means = np.abs(self.means()[:, : self.grouping.leads])
+        small = np.maximum(means, np.sqrt(self.squares())) < SMALLEST
+        return small & ((means > 0) | self.sums[:, 1:].any(axis=2)) if small.any() else small
 
     def about(self, origin: Array) -> Array:
         """The sums about another origin. With d' = d + s, Σ w·d'd'ᵀ = Σ w·ddᵀ + s·(Σ w·d')ᵀ + (Σ w·d)·sᵀ."""

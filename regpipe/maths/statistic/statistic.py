@@ -120,17 +120,17 @@ def _links(layout: Layout, rows: Rows) -> GroupedSums:
     return GroupedSums(grouping, keys, np.broadcast_to(1, rows.size), np.empty((rows.size, 0)), weights[:, None, None])
 
 
-def merge(parts: Sequence[Statistic]) -> Statistic:
-    if len(parts) == 1:
-        return parts[0]
-    links = tuple(table for part in parts for table in part.links)
+def merge(states: Sequence[Statistic]) -> Statistic:
+    if len(states) == 1:
+        return states[0]
+    links = tuple(table for state in states for table in state.links)
     if links and sum(map(len, links)) > max(_LOOSE_LINKS, 2 * max(map(len, links))):
         links = (merge_grouped(links),)
     return Statistic(
-        _merge_tables([part.tables for part in parts]),
-        _merge_tables([part.log_weights for part in parts]),
+        _merge_tables([state.tables for state in states]),
+        _merge_tables([state.log_weights for state in states]),
         links,
-        _merge_tallies([part.tally for part in parts]),
+        _merge_tallies([state.tally for state in states]),
     )
 
 

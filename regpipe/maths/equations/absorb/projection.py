@@ -40,9 +40,9 @@ class Absorbed:
         return self.all_rows.link_weight[self.singletons]
 
     def effects_in(self, combinations: Array) -> Array:
-        """For combinations of Z, the effects in X·matrix·combinations: levels × combinations."""
-        source = self.coordinates.source
-        return per_level(self.effects[:, source] + self.taken[:, source], self.panel.group, combinations)
+        """For combinations of Z, the effects in X·z_in_x·combinations: levels × combinations."""
+        of_z = self.coordinates.wide_positions
+        return per_level(self.effects[:, of_z] + self.taken[:, of_z], self.panel.group, combinations)
 
     def moments(self, total: Array, within: Array) -> Moments:
         """Of the user's columns without the singletons. `total` and `within` are Gram matrices of those, centred.
@@ -58,7 +58,7 @@ class Absorbed:
         effects[first] -= mean[panel.group[first]]
         covariance = ratio(within + panel.cross(effects, panel.times(effects)), weight[:, None, None], 0)
         mean[:, CONSTANT] = 1
-        return Moments(weight, (mean[:, None] @ unrefined.inverse)[:, 0], unrefined.as_users(covariance))
+        return Moments(weight, (mean[:, None] @ unrefined.x_in_z)[:, 0], unrefined.as_users(covariance))
 
 
 def project(coordinates: Coordinates, statistic: Statistic, gram: Array) -> tuple[Absorbed, Array, Array]:
