@@ -19,7 +19,7 @@ from regpipe.scan.runners import open_runner
 from regpipe.scan.scan import Usage, scan
 from regpipe.solve.solve import Solution, solve, solver_of
 from regpipe.store.archive import Archive
-from regpipe.tuning import DEFAULT_TUNING, Tuning
+from regpipe.tuning import DEFAULT_TUNING, PYTHON_TUNING, Tuning
 
 ATTEMPTS = 3
 
@@ -42,7 +42,7 @@ def fit(data: Any, formula: str, **options: Any) -> Fit:
     """
     job = Job.parse({"data": IN_MEMORY if is_table(data) else data, "formula": formula, **options})
     with table_source(data) if is_table(data) else nullcontext() as source:
-        return run_job(job, source=source)
+        return run_job(job, source=source, tuning=PYTHON_TUNING)
 
 
 def run_job(

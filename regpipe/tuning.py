@@ -17,7 +17,7 @@ class Tuning:
     max_partitions: int = 1000
     partition_bytes: int = 2**27
     # Loading numba takes as long as the compiled loop saves on this many additions.
-    worth_compiling: int = 10**8
+    worth_compiling: int = 2 * 10**8
 
     def partition_capacity(self, columns: int) -> int:
         """How many partitions may each have a Gram matrix."""
@@ -25,3 +25,5 @@ class Tuning:
 
 
 DEFAULT_TUNING = Tuning()
+# A command or a flow run fits once. A Python process often fits again, and pays for loading numba only the first time.
+PYTHON_TUNING = Tuning(worth_compiling=4 * 10**7)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from regpipe.assess.findings import Departure, Finding
 from regpipe.assess.tabulator import Tabulator
-from regpipe.maths.prediction.model import Model
 from regpipe.plan.plan import Plan
 from regpipe.scan.scan import Usage
 from regpipe.solve.estimate import Estimate
@@ -17,7 +16,6 @@ class Assessment:
     usage: Usage
     problem: Problem
     estimate: Estimate
-    model: Model
     terms: list[str]
     findings: list[Finding]
     departures: list[Departure]

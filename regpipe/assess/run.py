@@ -14,16 +14,31 @@ from regpipe.store.tables import IN_EVERY_RUN, SCHEMAS
 type Run = HeldRun | StoredRun
 
 
-@dataclass(frozen=True)
+def _pickled(run: Run) -> tuple[Any, ...]:
+    """A pickle holds the tables and the model, and neither the sums that they come from nor a path to `out`."""
+    return HeldRun, (run.run_id, {name: run.table(name) for name in SCHEMAS}, run.fitted)
+
+
+@dataclass
 class HeldRun:
+    """What takes long to make and may never be read stays a `partial` until it is."""
+
     run_id: str
     tables: dict[str, pa.Table | partial[pa.Table] | None]
-    fitted: FittedModel
+    model: FittedModel | partial[FittedModel]
+
+    __reduce__ = _pickled
 
     def table(self, name: str) -> pa.Table:
         if isinstance(table := self.tables[name], partial):
             table = self.tables[name] = table()
         return table
+
+    @property
+    def fitted(self) -> FittedModel:
+        if isinstance(model := self.model, partial):
+            model = self.model = model()
+        return model
 
 
 @dataclass(frozen=True)
@@ -33,6 +48,8 @@ class StoredRun:
     archive: Archive
     run_id: str
     tables: dict[str, pa.Table | None] = field(default_factory=dict)
+
+    __reduce__ = _pickled
 
     def table(self, name: str) -> pa.Table:
         if name not in self.tables:
@@ -48,7 +65,3 @@ class StoredRun:
             place = self.archive.model_file(self.run_id)
             raise DataError(f"The model {place} is missing or damaged. Fit again to rebuild it.")
         return found
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the run itself, since `out` may be beyond reach where it is opened."""
-        return HeldRun, (self.run_id, {name: self.table(name) for name in SCHEMAS}, self.fitted)

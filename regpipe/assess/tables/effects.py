@@ -7,18 +7,20 @@ import pyarrow as pa
 from regpipe.assess.assessment import Assessment
 from regpipe.assess.tabulator import Indexed, Tabulator
 from regpipe.formula.design import level_names
-from regpipe.maths.columns.linear import Linear
+from regpipe.maths.arrays import Array
+from regpipe.maths.equations.normal import NormalEquations
+from regpipe.maths.prediction.model import absorbed_effects
 
 
 def build(assessment: Assessment) -> partial[pa.Table] | None:
     """There may be millions of levels to name, so it waits until it is read or published."""
-    fitted = assessment.model.fitted
-    return partial(_table, assessment.tabulator, fitted) if fitted.effects else None
+    equations, coefficients = assessment.problem.equations, assessment.estimate.coefficients
+    return partial(_table, assessment.tabulator, equations, coefficients) if equations.absorbed else None
 
 
-def _table(tabulator: Tabulator, fitted: Linear) -> pa.Table:
-    frame, tables = fitted.frame, []
-    for name, lookup in zip(frame.layout.absorbed, fitted.effects):
+def _table(tabulator: Tabulator, equations: NormalEquations, coefficients: Array) -> pa.Table:
+    frame, tables = equations.frame, []
+    for name, lookup in zip(frame.layout.absorbed, absorbed_effects(equations, coefficients)):
         keys = dict(zip(lookup.factors, lookup.keys))
         level = Indexed(level_names(keys[name].levels), keys[name].codes[:, None])
         group = frame.group_of(tuple(keys[factor] for factor in frame.layout.by))[:, None]

@@ -69,7 +69,7 @@ def build_model(
     keys = dict.fromkeys([by] * bool(by) + [by + block.factors for block in frame.layout.categorical])
     tables = [statistic.table(key) for key in keys]
     seen = tuple(Lookup(table.grouping.factors, table.keys, np.empty((len(table), 0))) for table in tables)
-    effects = _effects(equations, coefficients)
+    effects = absorbed_effects(equations, coefficients)
     moments = equations.within()
     second_moment = moments.second() * ratio(moments.weight, equations.n)[:, None, None]
     uncertainty = Uncertainty(equations.root, covariance) if covariance and not equations.absorbed else None
@@ -77,7 +77,7 @@ def build_model(
     return Model(fitted, seen + effects, second_moment, uncertainty, undetermined(equations) if covariance else None)
 
 
-def _effects(equations: NormalEquations, coefficients: Array) -> tuple[Lookup, ...]:
+def absorbed_effects(equations: NormalEquations, coefficients: Array) -> tuple[Lookup, ...]:
     """Of the levels that count. The first effect takes the constant, and the others are zero at their first level."""
     if not equations.absorbed:
         return ()
