@@ -16,8 +16,8 @@ class Tuning:
     # Past either of these, neighbouring partitions share a statistic.
     max_partitions: int = 1000
     partition_bytes: int = 2**27
-    # Loading numba takes as long as the compiled loop saves on this many additions.
-    worth_compiling: int = 2 * 10**8
+    # Loading numba takes 100 MB, and as long as the compiled loop saves on this many additions.
+    worth_compiling: int = 3 * 10**8
 
     def partition_capacity(self, columns: int) -> int:
         """How many partitions may each have a Gram matrix."""
