@@ -5,7 +5,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Sequence
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any, NoReturn
 
 import msgspec
@@ -60,8 +60,7 @@ def _predict(values: dict[str, Any]) -> object:
 
 
 def _entry(name: str) -> Callable[..., Any]:
-    module, _, function = name.partition(":")
-    return getattr(import_module(f"regpipe.{module}"), function)
+    return resolve_name(f"regpipe.{name}")
 
 
 class _Parser(argparse.ArgumentParser):

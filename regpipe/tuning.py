@@ -1,4 +1,4 @@
-"""The sizes at which a run changes its method. None changes an estimate, and tests shrink them to reach each branch."""
+"""The sizes at which a run changes its method. Tests shrink them, so that small data reaches each branch."""
 
 from dataclasses import dataclass
 

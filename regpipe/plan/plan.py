@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
 
 from regpipe.data.columns import Selection, folded
 from regpipe.data.files import File, add_etags
@@ -56,7 +57,7 @@ class Plan:
         """Where statistics are kept between runs."""
         return self.archive.cache if self.archive and self.source.shared else None
 
-    @property
+    @cached_property
     def scan_id(self) -> bytes:
         """Changes with everything that a file's statistics depend on, other than the file."""
         job, design = self.job, self.design

@@ -9,7 +9,7 @@ from regpipe.report.rows import Row, head, rows_of
 from regpipe.report.verdict import verdict
 
 MAX_MODELS = 3
-MAX_TERMS = 60
+PRINTED_TERMS = 60
 
 _HEADER = ["term", "estimate", "std error", "t", "p", "95% low", "95% high"]
 
@@ -31,8 +31,8 @@ def model_tables(run: Run, most: int) -> list[ModelTable]:
         if model["status"] == "ok":
             terms = rows_of(run.table("coefficients"), model)
             width = len(_HEADER) if model["vcov"] else 2
-            rows = [row[:width] for row in [_HEADER, *map(_cells, head(terms, MAX_TERMS))]]
-            more_terms = max(0, terms.num_rows - MAX_TERMS)
+            rows = [row[:width] for row in [_HEADER, *map(_cells, head(terms, PRINTED_TERMS))]]
+            more_terms = max(0, terms.num_rows - PRINTED_TERMS)
         tables.append(ModelTable(title, model["status"], rows, more_terms, _statistics(model)))
     return tables
 

@@ -29,7 +29,7 @@ class Progress:
         self._lock, self._context = threading.Lock(), copy_context()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """On a cluster's workers a progress is silent; the client counts finished tasks."""
+        """A cluster's workers get a silent one; the client counts finished tasks."""
         return Progress, ()
 
     def advance(self, rows: int, size: float) -> None:

@@ -7,8 +7,9 @@ import numpy as np
 
 from regpipe.maths.arrays import ratio
 from regpipe.maths.columns.frame import CONSTANT
-from regpipe.maths.estimators.penalised import FOLDS, Penalised, cross_validate
+from regpipe.maths.estimators.penalised import Penalised, cross_validate
 from regpipe.maths.reduction.reducer import Passes
+from regpipe.maths.reduction.slices import FOLDS
 from regpipe.maths.statistic import Statistic
 from regpipe.plan.plan import Plan
 from regpipe.solve.estimate import Estimate

@@ -14,9 +14,8 @@ from regpipe.maths.equations.digits import Digits
 from regpipe.maths.equations.normal import NormalEquations, normal_equations
 from regpipe.maths.equations.precision import Precision
 from regpipe.maths.equations.preconditioner import Preconditioner
-from regpipe.maths.estimators.penalised import FOLDS
 from regpipe.maths.reduction.reducer import Passes
-from regpipe.maths.reduction.slices import Slices
+from regpipe.maths.reduction.slices import FOLDS, Slices
 from regpipe.maths.statistic import Statistic
 from regpipe.plan.plan import Plan
 from regpipe.solve.products import Products

@@ -21,9 +21,9 @@ def build(assessment: Assessment) -> partial[pa.Table] | None:
 def _table(tabulator: Tabulator, equations: NormalEquations, coefficients: Array) -> pa.Table:
     frame, tables = equations.frame, []
     for name, lookup in zip(frame.layout.absorbed, absorbed_effects(equations, coefficients)):
-        keys = dict(zip(lookup.factors, lookup.keys))
-        level = Indexed(level_names(keys[name].levels), keys[name].codes[:, None])
-        group = frame.group_of(tuple(keys[factor] for factor in frame.layout.by))[:, None]
+        (labels,) = lookup.keys_of([name])
+        level = Indexed(level_names(labels.levels), labels.codes[:, None])
+        group = frame.group_of(lookup.keys_of(frame.layout.by))[:, None]
         columns = {"effect": name, "level": level, "estimate": lookup.values}
         tables.append(tabulator.table("effects", (1, len(lookup.values)), columns, group))
     return pa.concat_tables(tables)

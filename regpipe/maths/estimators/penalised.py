@@ -9,7 +9,6 @@ from regpipe.maths.arrays import Array, diagonal, outer, quadratic, ratio
 from regpipe.maths.columns.frame import CONSTANT, Frame
 from regpipe.maths.equations.coordinates import Coordinates, Moments
 
-FOLDS = 5
 PATH_LENGTH = 60
 
 # In a flatter direction than this, rounding in the correlations would decide a ridge estimate's sixth digit.

@@ -45,7 +45,7 @@ def explained_shares(equations: NormalEquations, rss: Array) -> dict[str, Array]
 
 
 def goodness(equations: NormalEquations, covariance: Covariance) -> dict[str, Array]:
-    n, rank = equations.n[:, None], equations.rank[:, None]
+    n, rank, freedom = equations.n[:, None], equations.rank[:, None], equations.freedom[:, None]
     unexplained = 1 - explained_shares(equations, equations.rss)["r_squared"]
     mean_square = ratio(equations.rss, n * (n > rank))
     deviance = (
@@ -54,8 +54,8 @@ def goodness(equations: NormalEquations, covariance: Covariance) -> dict[str, Ar
     statistic, tested = _wald(equations, covariance)
     statistic = np.where(equations.is_only_rounding(equations.rss), np.nan, statistic)
     return {
-        "df_residual": n - rank,
-        "adj_r_squared": 1 - unexplained * ratio(n - equations.frame.layout.has_constant, n - rank),
+        "df_residual": freedom,
+        "adj_r_squared": 1 - unexplained * ratio(n - equations.frame.layout.has_constant, freedom),
         "sigma": np.sqrt(covariance.variance),
         "f_statistic": statistic,
         "f_p_value": scipy.special.fdtrc(tested, covariance.freedom[:, None], statistic),

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
-_FEWEST_PARTITIONS = 5
+FOLDS = 5  # of cross-validation, for which pooling leaves enough partitions
 
 
 class Sized(Protocol):
@@ -52,7 +52,7 @@ class Slices[State: Sized]:
         return replace(self, states=states, stride=stride)
 
     def _is_too_large(self) -> bool:
-        can_halve = len({label.partition for label in self.states}) >= 2 * _FEWEST_PARTITIONS
+        can_halve = len({label.partition for label in self.states}) >= 2 * FOLDS
         return can_halve and sum(state.nbytes for state in self.states.values()) > self.budget
 
     def _pool[Key](self, items: Iterable[tuple[Label, State]], key: Callable[[Label], Key | None]) -> dict[Key, State]:
